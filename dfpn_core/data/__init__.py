@@ -1,0 +1,1 @@
+"""Datasets: reading sources, storing versions and drawing training batches."""

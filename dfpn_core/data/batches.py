@@ -1,0 +1,119 @@
+"""Training batches. Each slot of each step is a function of the seed alone."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from dfpn_core.data.cache import ImageCache
+from dfpn_core.data.colour import draw_colour_map, recolour
+from dfpn_core.data.dataset import Dataset
+from dfpn_core.data.framing import choose_framing, padded
+from dfpn_core.data.sampling import SampleOrder
+from dfpn_core.data.views import Crops
+from dfpn_core.errors import UserError
+from dfpn_core.recipe import Recipe
+
+_WINDOW_BYTES = 2**30  # Decoded images in play at once, over all lanes.
+_FEWEST_ROWS = 64
+
+
+class Batch(NamedTuple):
+    """B images, with the boxes of all of them in one list.
+
+    The lists are padded to a power of two, so that their shapes come from a few fixed sizes.
+    Padding has no area and the label -1.
+    """
+
+    images: Tensor  # (B, 3, H, W), RGB from 0 to 255
+    boxes: Tensor  # (N, 4)
+    labels: Tensor  # (N,)
+    box_images: Tensor  # (N,), the image that each box is in
+    ignored: Tensor  # (M, 4)
+    ignored_images: Tensor  # (M,)
+
+
+class HostBatch(NamedTuple):
+    """A batch before it moves to the device: its images are (B, H, W, 3) `uint8`."""
+
+    tensors: Batch
+    colour_maps: Tensor
+
+    def to(self, device: torch.device) -> Batch:
+        batch = Batch(*(tensor.to(device, non_blocking=True) for tensor in self.tensors))
+        colour_maps = self.colour_maps.to(device, non_blocking=True)
+        return batch._replace(images=recolour(batch.images, colour_maps))
+
+
+class TrainingData:
+    def __init__(
+        self, dataset: Dataset, recipe: Recipe, cache_folder: Path, cache_limit_bytes: int
+    ) -> None:
+        self.dataset, self._recipe = dataset, recipe
+        self._records = records = dataset.split("train")
+        if not any(len(record.labels.boxes) for record in records):
+            raise UserError(
+                f"Dataset {dataset.version} has no labelled object in its train split. "
+                "Check the counts that `dfpn ingest` prints."
+            )
+        self.framing = choose_framing(recipe.input, records)
+        self.views = Crops(recipe.input, self.framing, records)
+
+        sizes = [self.framing.resized(r.image.width, r.image.height) for r in records]
+        image_bytes = 3 * np.prod(sizes, axis=1).mean()
+        window = max(1, int(_WINDOW_BYTES / image_bytes / recipe.batch))
+        weights, draws = self.views.image_weights, self.views.draws_a_pass
+        self.order = SampleOrder(records, weights, draws, recipe.batch, window, recipe.seed)
+        self.images = ImageCache(
+            cache_folder,
+            cache_limit_bytes,
+            dataset.shards,
+            self.framing,
+            [record.image for record in records + dataset.split("val")],
+            recent_images=2 * window * recipe.batch,
+        )
+
+    def load(self, step: int, slots: Sequence[int], pin: bool = False) -> HostBatch:
+        """Some slots of a step's global batch; `pin` lets a GPU copy them asynchronously."""
+        indices = self.order[step][list(slots)].tolist()
+        rngs = [np.random.default_rng([self._recipe.seed, step, slot, 1]) for slot in slots]
+        views = list(map(self.views.view, indices, rngs))
+        height = padded(max(view.height for view in views))
+        width = padded(max(view.width for view in views))
+
+        canvases = np.empty((len(views), height, width, 3), np.uint8)
+        targets = []
+        for index, view, canvas in zip(indices, views, canvases, strict=True):
+            record = self._records[index]
+            view.paint(self.images[record.image], (record.image.width, record.image.height), canvas)
+            targets.append(view.targets(record.labels))
+        boxes, labels, ignored = zip(*targets, strict=True)
+        colour_maps = np.stack([draw_colour_map(self._recipe.colour, rng) for rng in rngs])
+
+        arrays = (
+            canvases,
+            _joined(boxes).astype(np.float32),
+            _joined(labels, padding=-1),
+            _owners(boxes),
+            _joined(ignored).astype(np.float32),
+            _owners(ignored),
+            colour_maps.astype(np.float32),
+        )
+        *tensors, maps = (t.pin_memory() if pin else t for t in map(torch.from_numpy, arrays))
+        return HostBatch(Batch(*tensors), maps)
+
+
+def _joined(per_image: Sequence[NDArray[Any]], padding: int = 0) -> NDArray[Any]:
+    rows = np.concatenate(per_image)
+    length = max(_FEWEST_ROWS, 1 << (len(rows) - 1).bit_length())
+    joined = np.full((length, *rows.shape[1:]), padding, rows.dtype)
+    joined[: len(rows)] = rows
+    return joined
+
+
+def _owners(per_image: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    return _joined([np.full(len(rows), image) for image, rows in enumerate(per_image)])

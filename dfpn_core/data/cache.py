@@ -1,0 +1,78 @@
+"""Decoded images, in a bounded folder that a node's workers share through the page cache."""
+
+import functools
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from dfpn_core.data.framing import Framing
+from dfpn_core.data.images import Pixels, decode, resize
+from dfpn_core.data.records import StoredImage
+from dfpn_core.data.shards import Shards
+from dfpn_core.files import atomically
+
+
+class ImageCache:
+    """Serves images at a model's scale.
+
+    Training visits all images in turn, which would make an evicting cache miss every time.
+    So a fixed set that fits is kept on disk, and the rest stay in memory while they are recent.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        limit_bytes: int,
+        shards: Shards,
+        framing: Framing,
+        images: Sequence[StoredImage],
+        recent_images: int,
+    ) -> None:
+        self._folder, self._shards, self._framing = folder, shards, framing
+        self._recent = functools.lru_cache(recent_images)(self._decode)
+        self._kept: set[str] = set()
+        spare_bytes = limit_bytes
+        for image in dict.fromkeys(images):
+            width, height = framing.resized(image.width, image.height)
+            if width * height * 3 <= spare_bytes:
+                spare_bytes -= width * height * 3
+                self._kept.add(self._name(image))
+        self._trim_others(spare_bytes)
+
+    def __getitem__(self, image: StoredImage) -> Pixels:
+        name = self._name(image)
+        if name not in self._kept:
+            return self._recent(image)
+        width, height = self._framing.resized(image.width, image.height)
+        with suppress(OSError, ValueError):  # Not there yet, or cut short by a crash.
+            return np.memmap(self._folder / name, np.uint8, "r", shape=(height, width, 3))
+        pixels = self._decode(image)
+        try:
+            with atomically(self._folder / name, durable=False) as draft:
+                pixels.tofile(draft)
+        except OSError:  # A full disk slows training down but does not stop it.
+            self._kept.discard(name)
+        return pixels
+
+    def _name(self, image: StoredImage) -> str:
+        width, height = self._framing.resized(image.width, image.height)
+        return f"{image.sha256}-{width}x{height}.rgb"
+
+    def _decode(self, image: StoredImage) -> Pixels:
+        size = self._framing.resized(image.width, image.height)
+        return resize(decode(self._shards.read(image)), *size)
+
+    def _trim_others(self, spare_bytes: int) -> None:
+        """Leave other runs the newest of their images that fit beside this run's."""
+        others = []
+        for file in self._folder.glob("*.rgb"):
+            if file.name not in self._kept:
+                with suppress(FileNotFoundError):  # Another worker trims too.
+                    status = file.stat()
+                    others.append((status.st_mtime, status.st_size, file))
+        for _, size, file in sorted(others, reverse=True):
+            spare_bytes -= size
+            if spare_bytes < 0:
+                file.unlink(missing_ok=True)

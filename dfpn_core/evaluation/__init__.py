@@ -1,0 +1,1 @@
+"""Scores: one matcher, and the protocols that reduce its table."""

@@ -1,0 +1,19 @@
+"""Scores, which always carry their protocol's name."""
+
+from pydantic import BaseModel
+
+from dfpn_core.recipe import ProtocolName
+
+# Fractions; None where there was no object to find.
+Metrics = dict[str, float | None]
+
+
+class Scores(BaseModel):
+    protocol: ProtocolName
+    images: int
+    metrics: Metrics
+    classes: dict[str, Metrics]
+
+
+def percent(fraction: float | None) -> str:
+    return "-" if fraction is None else f"{100 * fraction:.1f}"

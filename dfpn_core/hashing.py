@@ -1,0 +1,18 @@
+"""Hashes that name things by their content, the same on every machine."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+
+
+def content_name(parts: Iterable[object]) -> str:
+    """Sixteen hex digits that follow from the JSON form of `parts`."""
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(json.dumps(part, sort_keys=True).encode() + b"\n")
+    return digest.hexdigest()[:16]
+
+
+def hash_fraction(*parts: str) -> float:
+    """A number in [0, 1) that is evenly spread over different `parts`."""
+    return int(content_name(parts), 16) / 16**16

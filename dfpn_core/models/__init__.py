@@ -1,0 +1,1 @@
+"""The detectors and the folder that holds a trained one."""

@@ -1,0 +1,64 @@
+"""The convolutional blocks of YOLOX."""
+
+from collections import OrderedDict
+
+import torch
+from torch import Tensor, nn
+
+
+class CBS(nn.Sequential):
+    """Convolution, batch norm, SiLU."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1) -> None:
+        super().__init__(
+            OrderedDict(
+                conv=nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False),
+                norm=nn.BatchNorm2d(outputs, eps=1e-3, momentum=0.03),
+                activation=nn.SiLU(),
+            )
+        )
+
+
+class Bottleneck(nn.Module):
+    def __init__(self, channels: int, shortcut: bool) -> None:
+        super().__init__()
+        self.mix = CBS(channels, channels)
+        self.spread = CBS(channels, channels, 3)
+        self.shortcut = shortcut
+
+    def forward(self, x: Tensor) -> Tensor:
+        y: Tensor = self.spread(self.mix(x))
+        return x + y if self.shortcut else y
+
+
+class CSP(nn.Module):
+    """A cross-stage partial block: half of the channels go through bottlenecks, half around."""
+
+    def __init__(self, inputs: int, outputs: int, depth: int, shortcut: bool) -> None:
+        super().__init__()
+        half = outputs // 2
+        self.enter = CBS(inputs, half)
+        self.bottlenecks = nn.Sequential(*(Bottleneck(half, shortcut) for _ in range(depth)))
+        self.bypass = CBS(inputs, half)
+        self.merge = CBS(2 * half, outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        y: Tensor = self.merge(torch.cat([self.bottlenecks(self.enter(x)), self.bypass(x)], dim=1))
+        return y
+
+
+class SPP(nn.Module):
+    """Spatial pyramid pooling over 5, 9 and 13 cells, as three 5-cell pools in a row."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.enter = CBS(channels, channels // 2)
+        self.pool = nn.MaxPool2d(5, stride=1, padding=2)
+        self.merge = CBS(2 * channels, channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        pyramid = [self.enter(x)]
+        for _ in range(3):
+            pyramid.append(self.pool(pyramid[-1]))
+        y: Tensor = self.merge(torch.cat(pyramid, dim=1))
+        return y

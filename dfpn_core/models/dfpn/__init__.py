@@ -1,0 +1,1 @@
+"""DFPN: YOLOX with a semantic context-aware module before the class branch."""

@@ -1,0 +1,91 @@
+"""Sparse SimOTA: which cells learn which box, in memory that grows with the boxes alone."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from dfpn_core.boxes import centres, iou
+from dfpn_core.data.batches import Batch
+from dfpn_core.models.dfpn.decode import Level, Predictions
+
+CANDIDATES_A_LEVEL = 9
+_RADIUS_STRIDES = 1.5
+_IOUS_SUMMED = 10
+_IOU_COST = 3.0
+
+
+class Assignment(NamedTuple):
+    """For each of N boxes, its K = 9 x levels candidates, finest level first."""
+
+    cells: Tensor  # (N, K), indices into the batch's B x A cells
+    positive: Tensor  # (N, K)
+    ious: Tensor  # (N, K), of the cell's predicted box with this box
+
+
+@torch.no_grad()
+def assign(predictions: Predictions, batch: Batch) -> Assignment:
+    cells, eligible = _candidates(batch.boxes, predictions.levels)
+    cells = cells + batch.box_images[:, None] * predictions.objectness.shape[1]
+    eligible = eligible & (batch.labels >= 0)[:, None]
+
+    ious = iou(at_cells(predictions.boxes, cells), batch.boxes[:, None]) * eligible
+    cost = _class_cost(predictions, cells, batch.labels) - _IOU_COST * (ious + 1e-8).log()
+    cost = cost.where(eligible, torch.inf)
+
+    wanted = ious.topk(_IOUS_SUMMED, dim=1).values.sum(dim=1, keepdim=True).floor().clamp(min=1)
+    rank = cost.argsort(dim=1, stable=True).argsort(dim=1)
+    taken = eligible & (rank < wanted)
+
+    # A cell that several boxes take goes to the cheapest, and among equals to the first.
+    cell_count = predictions.objectness.numel()
+    cheapest = _lowest_bids(cost, taken, cells, cell_count)
+    box_numbers = torch.arange(len(cost), device=cost.device, dtype=cost.dtype)[:, None]
+    return Assignment(cells, _lowest_bids(box_numbers, cheapest, cells, cell_count), ious)
+
+
+def at_cells(values: Tensor, cells: Tensor) -> Tensor:
+    """(B, A, ...) and (N, K) -> (N, K, ...)."""
+    picked = values.flatten(0, 1).index_select(0, cells.flatten())
+    return picked.view(*cells.shape, *values.shape[2:])
+
+
+def one_hot(labels: Tensor, classes: int) -> Tensor:
+    """(N,) -> (N, 1, classes). Unlike torch's own, it allows -1 and reads nothing to the host."""
+    return (labels[:, None, None] == torch.arange(classes, device=labels.device)).float()
+
+
+def _candidates(boxes: Tensor, levels: Sequence[Level]) -> tuple[Tensor, Tensor]:
+    """The 3x3 cells around each box's centre on each level, and which of them may be taken."""
+    nine = torch.arange(CANDIDATES_A_LEVEL, device=boxes.device)
+    offsets = torch.stack([nine % 3, nine // 3], dim=1) - 1
+    cells, eligible, first_cell = [], [], 0
+    for stride, rows, columns in levels:
+        centre = centres(boxes)[:, None] / stride
+        around = centre.floor().long() + offsets
+        near = ((around + 0.5 - centre).abs() < _RADIUS_STRIDES).all(dim=2)
+        column, row = around.unbind(dim=2)
+        inside = (column >= 0) & (column < columns) & (row >= 0) & (row < rows)
+        cells.append(first_cell + (row * columns + column) * inside)
+        eligible.append(near & inside)
+        first_cell += rows * columns
+    return torch.cat(cells, dim=1), torch.cat(eligible, dim=1)
+
+
+def _class_cost(predictions: Predictions, cells: Tensor, labels: Tensor) -> Tensor:
+    """Binary cross-entropy of sqrt(class x objectness) against the box's class."""
+    log_class = functional.logsigmoid(at_cells(predictions.classes, cells))
+    log_object = functional.logsigmoid(at_cells(predictions.objectness, cells))[..., None]
+    log_yes = (log_class + log_object) / 2
+    log_no = (-log_yes.expm1()).log().clamp(min=-100)
+    return -torch.where(one_hot(labels, log_class.shape[2]) > 0, log_yes, log_no).sum(dim=2)
+
+
+def _lowest_bids(bids: Tensor, bidding: Tensor, cells: Tensor, cell_count: int) -> Tensor:
+    """Which of the `bidding` candidates made the lowest bid for their cell."""
+    bids = bids.where(bidding, torch.inf)
+    lowest = bids.new_full((cell_count,), torch.inf)
+    lowest.scatter_reduce_(0, cells.flatten(), bids.flatten(), "amin")
+    return bidding & (bids == lowest[cells])

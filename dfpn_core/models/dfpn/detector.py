@@ -1,0 +1,48 @@
+"""The whole DFPN network."""
+
+from torch import Tensor, nn
+
+from dfpn_core.data.batches import Batch
+from dfpn_core.models.backbones import CSPDarknet
+from dfpn_core.models.blocks import CBS
+from dfpn_core.models.contract import Detector, Found, Losses
+from dfpn_core.models.dfpn.decode import Predictions, decode
+from dfpn_core.models.dfpn.head import Head
+from dfpn_core.models.dfpn.loss import dfpn_losses
+from dfpn_core.models.dfpn.neck import PAFPN, SCAM
+from dfpn_core.models.suppression import suppress
+from dfpn_core.recipe import DetectionSettings, DfpnSettings
+
+# Stem channels and bottlenecks: YOLOX's 64 x width and round(3 x depth).
+_SIZES = {"n": (16, 1), "s": (32, 1), "m": (48, 2), "l": (64, 3)}
+
+
+class DFPN(Detector):
+    def __init__(self, settings: DfpnSettings, classes: int) -> None:
+        super().__init__()
+        self.settings = settings
+        width, depth = _SIZES[settings.size]
+        head_width = 4 * width
+        self.backbone = CSPDarknet(width, depth)
+        c0, *pyramid_inputs = self.backbone.channels
+        pyramid = 4 * width, 8 * width, 16 * width
+        self.neck = PAFPN(pyramid_inputs, pyramid, depth, bottom_up=settings.neck == "pafpn")
+        self.locs = nn.ModuleList(CBS(channels, head_width) for channels in self.neck.channels)
+        self.scam = SCAM(c0, head_width, depth, len(pyramid)) if settings.scam else None
+        class_inputs = 2 * head_width if settings.scam else head_width
+        self.heads = nn.ModuleList(Head(head_width, class_inputs, classes) for _ in pyramid)
+
+    def predict_cells(self, images: Tensor) -> Predictions:
+        c0, *pyramid_inputs = self.backbone(images)
+        locs = [loc(p) for loc, p in zip(self.locs, self.neck(*pyramid_inputs), strict=True)]
+        semantics = locs if self.scam is None else self.scam(c0, locs)
+        levels = zip(self.heads, locs, semantics, strict=True)
+        return decode([head(loc, cls) for head, loc, cls in levels])
+
+    def forward(self, batch: Batch) -> Losses:
+        return dfpn_losses(self.predict_cells(batch.images), batch, self.settings)
+
+    def detect(self, images: Tensor, settings: DetectionSettings) -> list[Found]:
+        cells = self.predict_cells(images)
+        scores = cells.classes.sigmoid() * cells.objectness.sigmoid()[..., None]
+        return [suppress(*image, settings) for image in zip(cells.boxes, scores, strict=True)]

@@ -1,0 +1,51 @@
+"""DFPN's box, class and objectness losses, summed by level."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from dfpn_core.boxes import contains, generalised_iou, iou
+from dfpn_core.data.batches import Batch
+from dfpn_core.models.contract import Losses
+from dfpn_core.models.dfpn.assign import CANDIDATES_A_LEVEL, Assignment, assign, at_cells, one_hot
+from dfpn_core.models.dfpn.decode import Predictions
+from dfpn_core.recipe import DfpnSettings
+
+_BOX_WEIGHT = 5.0
+
+
+def dfpn_losses(predictions: Predictions, batch: Batch, settings: DfpnSettings) -> Losses:
+    assignment = assign(predictions, batch)
+
+    def over_positives(values: Tensor) -> Tensor:
+        by_level: Tensor = (values * assignment.positive).unflatten(1, (-1, CANDIDATES_A_LEVEL))
+        return by_level.sum(dim=(0, 2))
+
+    boxes, truth = at_cells(predictions.boxes, assignment.cells), batch.boxes[:, None]
+    fit = generalised_iou(boxes, truth) if settings.box_loss == "giou" else iou(boxes, truth) ** 2
+
+    logits = at_cells(predictions.classes, assignment.cells)
+    targets = one_hot(batch.labels, logits.shape[2]) * assignment.ious[..., None]
+    class_loss = binary_cross_entropy_with_logits(logits, targets, reduction="none").sum(dim=2)
+
+    sums = {
+        "box": _BOX_WEIGHT * over_positives(1 - fit),
+        "class": over_positives(class_loss),
+        "objectness": _objectness_loss(predictions, assignment, batch),
+    }
+    return Losses(sums, counts=over_positives(torch.ones_like(fit)))
+
+
+def _objectness_loss(predictions: Predictions, assignment: Assignment, batch: Batch) -> Tensor:
+    logits = predictions.objectness
+    positive = logits.new_zeros(logits.numel())
+    positive.index_add_(0, assignment.cells.flatten(), assignment.positive.flatten().float())
+    positive = positive.view_as(logits)
+
+    covered = contains(batch.ignored, predictions.cell_centres).float()
+    regions = logits.new_zeros(logits.shape).index_add_(0, batch.ignored_images, covered)
+    counted = (regions == 0) | (positive > 0)
+
+    loss = binary_cross_entropy_with_logits(logits, positive, reduction="none") * counted
+    cells_by_level = [level.rows * level.columns for level in predictions.levels]
+    return torch.stack([part.sum() for part in loss.split(cells_by_level, dim=1)])

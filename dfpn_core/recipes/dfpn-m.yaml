@@ -1,0 +1,18 @@
+description: DFPN at the paper's size, on native-resolution crops. The default on a GPU.
+model: {kind: dfpn, size: m, neck: pafpn, scam: true, box_loss: giou}
+input:
+  kind: crops
+  min_size_px: 512
+  max_size_px: 640
+  near_object: 0.8
+  rare_class_power: 0.5
+  zoom: [0.7, 1.4]
+  flip: 0.5
+colour: {brightness: 0.3, contrast: 0.3, saturation: 0.5, hue: 0.015}
+batch: 16
+epochs: 50
+optimiser: {kind: adamw, rate: 0.001, weight_decay: 0.05}
+schedule: {kind: cosine, warmup_share: 0.05, final_share: 0.01}
+level_supervision: {onset_epoch: 40, top: 2}
+average_weights: true
+validation: {every_epochs: 5, protocol: aerial, keep: best}

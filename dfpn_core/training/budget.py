@@ -1,0 +1,70 @@
+"""Turning minutes into a step count with a short, timed warm-up that is then thrown away."""
+
+import statistics
+import time
+from itertools import count, pairwise
+
+from dfpn_core.data.batches import TrainingData
+from dfpn_core.device import Compute
+from dfpn_core.recipe import Recipe
+from dfpn_core.training.learner import Learner
+from dfpn_core.training.schedule import Timeline
+from dfpn_core.training.team import Team
+from dfpn_core.training.validation import Validator
+
+_WARMUP_SHARE, _LONGEST_WARMUP_S = 0.04, 12.0
+_REPLAYED_STEPS = 4  # Replayed, so that they find the image cache warm, as most of the run will.
+_TIMED_IMAGES = 6
+
+
+def steps_within(
+    deadline: float,
+    learner: Learner,
+    data: TrainingData,
+    validator: Validator,
+    recipe: Recipe,
+    compute: Compute,
+    team: Team,
+) -> int:
+    """How many steps, with their validations, end at `deadline` on `time.monotonic`'s clock."""
+    warmup_s = min(_WARMUP_SHARE * (deadline - time.monotonic()), _LONGEST_WARMUP_S)
+    step_s = _time_step(warmup_s, learner, data, recipe, compute, team)
+    validation_s = _time_validation(learner, validator, team)
+    left_s = deadline - time.monotonic()
+
+    def fitting(validations: int) -> int:
+        return max(1, int((left_s - validations * validation_s) / step_s))
+
+    planned = Timeline(recipe, fitting(1)).validation_steps(validator.least_gap_steps)
+    return team.gather(fitting(len(planned)))[0]
+
+
+def _time_step(
+    seconds: float,
+    learner: Learner,
+    data: TrainingData,
+    recipe: Recipe,
+    compute: Compute,
+    team: Team,
+) -> float:
+    timeline = Timeline(recipe, steps=1000)
+    ends: list[float] = []
+    for passes in learner.feed(data, (step % _REPLAYED_STEPS for step in count())):
+        learner.step(0, timeline, passes)
+        compute.synchronise()
+        ends.append(time.monotonic())
+        # The clock starts after the first step, which builds the kernels.
+        if team.gather(len(ends) > 2 and ends[-1] - ends[0] > seconds)[0]:
+            break
+    durations = [end - start for start, end in pairwise(ends)]
+    return statistics.fmean(durations[len(durations) // 3 :])
+
+
+def _time_validation(learner: Learner, validator: Validator, team: Team) -> float:
+    sample = validator.records[:: max(1, len(validator.records) // (_TIMED_IMAGES * team.size))]
+    if not sample:
+        return 0.0
+    validator.detect(learner.result, sample[: team.size])  # Builds the kernels.
+    start = time.monotonic()
+    validator.detect(learner.result, sample)
+    return (time.monotonic() - start) * len(validator.records) / len(sample)

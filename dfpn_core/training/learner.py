@@ -1,0 +1,124 @@
+"""A detector with all that training changes, and the one step that changes it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
+
+from dfpn_core.data.batches import HostBatch, TrainingData
+from dfpn_core.device import Compute
+from dfpn_core.models.contract import Detector, Losses
+from dfpn_core.recipe import Recipe
+from dfpn_core.threads import map_ahead
+from dfpn_core.training.average import WeightAverage
+from dfpn_core.training.level_supervision import level_weights
+from dfpn_core.training.optimiser import build_optimiser
+from dfpn_core.training.schedule import Timeline
+from dfpn_core.training.team import Team
+
+
+class Pass(NamedTuple):
+    """One forward pass. A worker without slots makes one that does not count, to stay in step."""
+
+    batch: HostBatch
+    counts: bool = True
+
+
+class Learner:
+    def __init__(self, detector: Detector, recipe: Recipe, compute: Compute, team: Team) -> None:
+        self._recipe, self._compute, self._team = recipe, compute, team
+        self.detector = compute.place(detector).train()
+        self._parallel = None
+        if team.size > 1:
+            self._parallel = DistributedDataParallel(
+                detector, process_group=team.group, broadcast_buffers=False
+            )
+        self._optimiser = build_optimiser(detector, recipe.optimiser)
+        self._scaler = torch.GradScaler(compute.device.type, enabled=compute.dtype == torch.float16)
+        self._average = WeightAverage(detector) if recipe.average_weights else None
+
+    @property
+    def result(self) -> Detector:
+        """The detector that is validated and saved."""
+        return self._average.detector if self._average else self.detector
+
+    def feed(self, data: TrainingData, steps: Iterable[int]) -> Iterator[list[Pass]]:
+        """This worker's passes of each step, loaded ahead on other threads."""
+        share = self._team.share(self._recipe.batch, self._recipe.micro_batch)
+        on_gpu = self._compute.device.type == "cuda"
+
+        def load(step: int) -> list[Pass]:
+            return [Pass(data.load(step, slots or [0], on_gpu), bool(slots)) for slots in share]
+
+        # On a CPU, more threads would only take cores from the network.
+        return map_ahead(load, steps, threads=None if on_gpu else 1)
+
+    def step(self, step: int, timeline: Timeline, passes: Sequence[Pass]) -> dict[str, Tensor]:
+        """Learn from one global batch. Returns, on the device, figures to average over workers."""
+        torch.manual_seed((self._recipe.seed << 32) + step * self._team.size + self._team.rank)
+        self._optimiser.zero_grad()
+        sums, counts = [], []
+        for number, one in enumerate(passes, start=1):
+            wait = self._parallel is not None and number < len(passes)
+            with self._parallel.no_sync() if self._parallel and wait else nullcontext():
+                losses, weights = self._accumulate(one, timeline.supervises_levels(step))
+            sums.append(torch.stack(list(losses.sums.values())).detach().sum(dim=1))
+            counts.append(losses.counts)
+
+        # Only now is the whole batch's normaliser known.
+        normaliser = torch.stack(counts).sum().clamp(min=1) / self._team.size
+        gradients = [p.grad for p in self.detector.parameters() if p.grad is not None]
+        torch._foreach_mul_(gradients, self._recipe.batch / normaliser)
+        for group in self._optimiser.param_groups:
+            group["lr"] = timeline.rate(step)
+        self._scaler.step(self._optimiser)
+        self._scaler.update()
+        if self._average:
+            self._average.update(step)
+
+        means = torch.stack(sums).sum(dim=0) / normaliser
+        return {
+            "loss": means.sum(),
+            **{f"loss/{name}": mean for name, mean in zip(losses.sums, means, strict=True)},
+            **{f"level_weight/{level}": weight for level, weight in enumerate(weights, start=1)},
+        }
+
+    def _accumulate(self, one: Pass, supervise_levels: bool) -> tuple[Losses, Tensor]:
+        """Add one pass's gradient. Returns its losses, with all workers' counts, and weights."""
+        batch = one.batch.to(self._compute.device)
+        with self._compute.autocast():
+            losses: Losses = (self._parallel or self.detector)(batch)
+        sums = {name: value * one.counts for name, value in losses.sums.items()}
+        counts = self._team.sum(losses.counts * one.counts)
+        weights = torch.ones_like(counts)
+        if supervise_levels:
+            weights = level_weights(counts, self._recipe.level_supervision)
+        total = (torch.stack(list(sums.values())) * weights).sum()
+        torch.autograd.backward(self._scaler.scale(total / self._recipe.batch))
+        return Losses(sums, counts), weights
+
+    def state_dict(self) -> dict[str, Any]:
+        moments = self._optimiser.state_dict()["state"]
+        return {
+            "detector": self.detector.state_dict(),
+            "average": self._average.detector.state_dict() if self._average else None,
+            "moments": {str(index): values for index, values in moments.items()},
+            "scaler": self._scaler.state_dict(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.detector.load_state_dict(state["detector"])
+        if self._average:
+            self._average.detector.load_state_dict(state["average"])
+        moments = {int(index): values for index, values in state["moments"].items()}
+        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
+        # Fused kernels walk memory in order, so moments need their parameter's layout again.
+        for parameter, values in self._optimiser.state.items():
+            for name, value in values.items():
+                if value.shape == parameter.shape:
+                    values[name] = torch.empty_like(parameter).copy_(value)
+        if state["scaler"]:
+            self._scaler.load_state_dict(state["scaler"])

@@ -1,0 +1,52 @@
+"""The workers of one run. Alone, each collective does nothing."""
+
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from torch import Tensor, distributed
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Team:
+    group: distributed.ProcessGroup | None = None
+
+    @property
+    def size(self) -> int:
+        return 1 if self.group is None else self.group.size()
+
+    @property
+    def rank(self) -> int:
+        return 0 if self.group is None else self.group.rank()
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def sum(self, tensor: Tensor) -> Tensor:
+        if self.size > 1:
+            tensor = tensor.clone()
+            distributed.all_reduce(tensor, group=self.group)
+        return tensor
+
+    def gather(self, value: T) -> list[T]:
+        """Every worker's `value`, by rank."""
+        values: list[Any] = [value] * self.size
+        if self.size > 1:
+            distributed.all_gather_object(values, value, group=self.group)
+        return values
+
+    def copy_from_leader(self, tensor: Tensor) -> None:
+        if self.size > 1:
+            distributed.broadcast(tensor, group=self.group, group_src=0)
+
+    def share(self, batch: int, micro_batch: int | None) -> list[list[int]]:
+        """This worker's slots of the global batch, as one list for each forward pass.
+
+        All workers make equally many passes, so a list is empty when slots run out.
+        """
+        passes = -(-batch // (self.size * (micro_batch or batch)))
+        parts = np.array_split(np.arange(batch), self.size * passes)
+        return [part.tolist() for part in parts[self.rank :: self.size]]

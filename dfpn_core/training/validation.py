@@ -1,0 +1,52 @@
+"""Scoring the detector on `val` during training, with the images split among the workers."""
+
+import math
+from itertools import chain
+from typing import NamedTuple
+
+from dfpn_core.data.batches import TrainingData
+from dfpn_core.data.records import Record
+from dfpn_core.data.splits import choosing_images
+from dfpn_core.detections import Detections
+from dfpn_core.evaluation.protocols import score, score_part
+from dfpn_core.evaluation.scores import Metrics
+from dfpn_core.inference.predictor import Predictor
+from dfpn_core.models.contract import Detector
+from dfpn_core.recipe import Recipe
+from dfpn_core.training.team import Team
+
+# Predicting a pixel costs about a quarter of learning from one, so this is 5% of the work.
+_TRAINED_PER_VALIDATED_PIXEL = 5
+
+
+class Validation(NamedTuple):
+    metrics: Metrics  # On all of val.
+    choice: float  # AP on the images that may choose between epochs.
+
+
+class Validator:
+    def __init__(self, data: TrainingData, recipe: Recipe, team: Team) -> None:
+        self._data, self._recipe, self._team = data, recipe, team
+        self.records = data.dataset.split("val")
+        sizes = (data.framing.resized(r.image.width, r.image.height) for r in self.records)
+        steps = sum(map(math.prod, sizes)) / (recipe.batch * data.views.pixels_a_draw)
+        self.least_gap_steps = math.ceil(_TRAINED_PER_VALIDATED_PIXEL * steps)
+
+    def __call__(self, detector: Detector) -> Validation:
+        if not self.records:
+            return Validation({}, 0.0)
+        dataset, protocol = self._data.dataset, self._recipe.validation.protocol
+        found = self.detect(detector, self.records)
+        scores = score([record.labels for record in self.records], found, dataset.classes, protocol)
+        choosing = choosing_images(dataset)
+        choice = score_part(choosing, self.records, found, dataset.classes, protocol)
+        return Validation(scores.metrics, choice)
+
+    def detect(self, detector: Detector, records: list[Record]) -> list[Detections]:
+        data, team = self._data, self._team
+        for statistics in detector.buffers():  # Each worker's batch norm saw other images.
+            team.copy_from_leader(statistics)
+        predictor = Predictor(detector, data.dataset.classes, data.framing, self._recipe)
+        first, last = (len(records) * rank // team.size for rank in (team.rank, team.rank + 1))
+        mine = predictor.predict_records(data.dataset, records[first:last], data.images.__getitem__)
+        return list(chain.from_iterable(team.gather(list(mine))))

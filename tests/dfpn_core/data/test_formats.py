@@ -1,0 +1,99 @@
+import zipfile
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dfpn_core.data.formats import read_source, visdrone
+from dfpn_core.errors import UserError
+from tests.support import write_image, write_voc
+
+
+def visdrone_boxes(folder, text):
+    write_image(folder / "images/0000001_1.jpg")
+    (folder / "annotations").mkdir(exist_ok=True)
+    (folder / "annotations/0000001_1.txt").write_bytes(text.encode())
+    (image,) = read_source(folder).images
+    assert image.group == "0000001"
+    return image.boxes
+
+
+def test_visdrone_categories(tmp_path):
+    boxes = visdrone_boxes(tmp_path, "".join(f"1,2,3,4,1,{n},0,0\n" for n in range(12)))
+    assert [box.label for box in boxes] == [None, *visdrone.CLASSES]
+    assert (boxes[1].label, boxes[10].label, boxes[1].box) == ("pedestrian", "motor", (1, 2, 4, 6))
+
+
+@given(
+    rows=st.lists(st.tuples(*[st.integers(1, 2000)] * 4, st.integers(1, 10)), max_size=5),
+    start=st.sampled_from(["", "\ufeff"]),
+    comma=st.sampled_from([",", ", "]),
+    end=st.sampled_from(["\n", "\r\n", ",\n", " \n\n"]),
+)
+def test_visdrone_files_as_people_save_them(tmp_path_factory, rows, start, comma, end):
+    lines = [comma.join(map(str, [*row[:4], 1, row[4], 0, 0])) + end for row in rows]
+    boxes = visdrone_boxes(tmp_path_factory.mktemp("source"), start + "".join(lines))
+    expected = [((x, y, x + w, y + h), visdrone.CLASSES[n - 1]) for x, y, w, h, n in rows]
+    assert [(box.box, box.label) for box in boxes] == expected
+
+
+@pytest.mark.parametrize("row", ["3 0.5 0.5 0.1 0.1", "1,2,3,4", "1,2,3,4,1,12,0,0"])
+def test_a_foreign_row_is_refused_by_file_and_line(tmp_path, row):
+    with pytest.raises(UserError, match=r"0000001_1\.txt, line 2"):
+        visdrone_boxes(tmp_path, f"1,2,3,4,1,4,0,0\n{row}\n")
+
+
+def test_all_of_visdrone_val_is_read(real_data, tmp_path):
+    with zipfile.ZipFile(real_data / "visdrone-labels.zip") as archive:
+        archive.extractall(tmp_path, [name for name in archive.namelist() if "val" in name])
+    categories = Counter(r.category for f in tmp_path.rglob("*.txt") for r in visdrone.rows(f))
+    assert (categories.pop(0), categories.pop(11), categories.total()) == (1378, 32, 38759)
+
+
+def test_voc_objects_regions_and_parts(tmp_path):
+    write_image(tmp_path / "a.JPG", format="JPEG")
+    hard = (
+        "<object><name> véhicule </name><difficult>1</difficult>"
+        "<part><name>wheel</name><bndbox><xmin>7</xmin></bndbox></part>"
+        "<bndbox><xmin>1.5</xmin><ymin>2</ymin><xmax>9</xmax><ymax>8</ymax></bndbox></object>"
+    )
+    write_voc(tmp_path / "a.XML", [("DontCare", 0, 0, 5, 5)], extra=hard)
+    (tmp_path / "._a.xml").write_bytes(b"\0\5")
+    source = read_source(tmp_path)
+    assert (source.classes, source.skipped) == (["véhicule"], [])
+    assert [(box.label, box.box, box.difficult) for box in source.images[0].boxes] == [
+        ("véhicule", (1.5, 2, 9, 8), True),
+        (None, (0, 0, 5, 5), False),
+    ]
+
+
+def test_voc_lists_give_the_splits(tmp_path):
+    for stem in "a", "b", "c.1", "d":
+        write_image(tmp_path / f"JPEGImages/{stem}.jpg")
+        write_image(tmp_path / f"SegmentationClass/{stem}.png")
+        write_voc(tmp_path / f"Annotations/{stem}.xml")
+    lists = tmp_path / "ImageSets/Main"
+    lists.mkdir(parents=True)
+    (lists / "trainval.txt").write_text("a\r\nb\r\n\r\n", "utf-8-sig")
+    (lists / "val.txt").write_text("JPEGImages\\b.jpg\n")
+    (lists / "test.txt").write_text("c.1 \n")
+    (lists / "car_train.txt").write_text("d -1\n")
+    source = read_source(tmp_path)
+    splits = {image.file.name: image.split for image in source.images}
+    assert splits == {"a.jpg": "train", "b.jpg": "val", "c.1.jpg": "test"}
+    assert "none of the lists" in source.skipped[0].reason
+
+
+def test_voc_pairs_equal_names_within_their_own_split(tmp_path):
+    for folder in "train", "valid":
+        write_image(tmp_path / f"images/{folder}/1.jpg")
+        write_voc(tmp_path / f"labels/{folder}/1.xml")
+    pairs = [(i.split, i.file.parent.name) for i in read_source(tmp_path).images]
+    assert pairs == [("train", "train"), ("val", "valid")]
+
+
+def test_an_unknown_folder_says_what_was_found(tmp_path):
+    write_image(tmp_path / "a.jpg")
+    with pytest.raises(UserError, match=r"Found: 1 \.jpg\. Expected: VisDrone"):
+        read_source(tmp_path)

@@ -1,0 +1,99 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+
+from dfpn_core.data.batches import TrainingData
+from dfpn_core.data.cache import ImageCache
+from dfpn_core.data.colour import draw_colour_map, recolour
+from dfpn_core.data.framing import Framing, choose_framing
+from dfpn_core.data.images import decode
+from dfpn_core.data.sampling import SampleOrder
+from dfpn_core.data.views import Crops, View
+from dfpn_core.recipe import ColourJitter
+from dfpn_core.recipes import load_recipe
+from tests.support import TINY, labels, record
+
+CROPS = load_recipe("dfpn-n").input
+NATIVE = Framing(scale=1, crop_px=192)
+
+
+@pytest.mark.parametrize("photo", [(640, 512), (5472, 3648)])
+def test_tiny_objects_keep_their_pixels_in_any_photo(photo):
+    assert choose_framing(CROPS, [record([(0, 0, 12, 16)], size=photo)]) == NATIVE
+
+
+@pytest.mark.parametrize("sides", [[300], [2000], [10, 200], [10, 1500]])
+def test_each_class_fits_in_a_crop(sides):
+    boxes = [(0, 0, side, side) for side in sides]
+    framing = choose_framing(CROPS, [record(boxes, range(len(sides)), size=(5472, 3648))])
+    assert 20 < max(sides) * framing.scale * max(CROPS.zoom) <= framing.crop_px <= 384
+
+
+@pytest.mark.parametrize("shrink", [1, 2])
+@pytest.mark.parametrize("seed", range(8))
+def test_boxes_follow_the_pixels(seed, shrink):
+    image = record([(300, 200, 340, 230)])
+    pixels = np.zeros((512, 640, 3), np.uint8)
+    pixels[200:230, 300:340] = 255
+    crops = Crops(CROPS.model_copy(update={"near_object": 1}), NATIVE, [image])
+    view, canvas = crops.view(0, np.random.default_rng(seed)), np.empty((192, 192, 3), np.uint8)
+    view.paint(pixels[::shrink, ::shrink].copy(), (640, 512), canvas)
+    rows, columns = np.nonzero(canvas[..., 0] > 127)
+    painted = columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
+    np.testing.assert_allclose(view.targets(image.labels)[0], [painted], atol=0.6)
+
+
+def test_a_mostly_hidden_object_is_ignored_not_background():
+    view = View(np.ones(2), np.zeros(2), 100, 100)
+    boxes, _, ignored = view.targets(labels([(92, 0, 102, 9), (98, 0, 108, 9), (200, 0, 209, 9)]))
+    assert (boxes.tolist(), ignored.tolist()) == ([[92, 0, 100, 9]], [[98, 0, 100, 9]])
+
+
+def test_a_rare_class_is_drawn_by_the_square_root_of_its_count():
+    records = [record([(0, 0, 9, 9)] * 100), record([(0, 0, 9, 9)], [1]), record()]
+    weights = Crops(CROPS, NATIVE, records).image_weights
+    np.testing.assert_allclose(weights, 0.8 * np.array([10, 1, 0]) / 11 + 0.2 / 3)
+
+
+def test_a_pass_draws_by_weight_and_a_slot_reads_few_row_groups():
+    records = [record(row_group=index // 10) for index in range(400)]
+    weights = np.tile([1.0, 3.0], 200)
+    order = SampleOrder(records, weights, 1600, batch=4, window_images=20, seed=0)
+    drawn = np.array([order[step] for step in range(order.steps_a_pass)])
+    assert Counter(drawn.flat) == {index: 2 * weight for index, weight in enumerate(weights)}
+    assert all(len(set(lane // 10)) <= 11 for lane in drawn.T)
+    assert all(len(set(lane[:80])) <= 21 for lane in drawn.T)
+    assert order[order.steps_a_pass].tolist() != drawn[0].tolist()
+
+
+def test_the_cache_is_bounded_and_mends_itself(dataset, tmp_path):
+    images, limit = [record.image for record in dataset.records], 3 * 320 * 256 * 3
+    folder = tmp_path / "cache"
+    for wanted in images[:8], images[8:], images[8:]:
+        cache = ImageCache(folder, limit, dataset.shards, NATIVE, wanted, recent_images=2)
+        for image in wanted * 2:
+            assert np.array_equal(cache[image], decode(dataset.shards.read(image)))
+        assert sum(file.stat().st_size for file in folder.iterdir()) == limit
+        next(folder.iterdir()).write_bytes(b"cut short")
+
+
+def test_a_slot_is_the_same_whoever_loads_it(dataset, tmp_path):
+    recipe = load_recipe("dfpn-n", TINY)
+    whole = TrainingData(dataset, recipe, tmp_path, 10**8).load(7, [0, 1, 2, 3]).to("cpu")
+    part = TrainingData(dataset, recipe, tmp_path, 0).load(7, [2]).to("cpu")
+    assert whole.images[2].equal(part.images[0])
+    assert whole.boxes[whole.box_images == 2].equal(part.boxes[part.labels >= 0])
+
+
+def test_colour_jitter_keeps_grey_grey_and_none_changes_nothing():
+    def jittered(images, **limits):
+        colour_map = draw_colour_map(ColourJitter(**limits), np.random.default_rng(0))
+        return recolour(images, torch.tensor(colour_map[None]).float()).permute(0, 2, 3, 1)
+
+    colours = torch.arange(60, 84, dtype=torch.uint8).view(1, 2, 4, 3)
+    torch.testing.assert_close(jittered(colours), colours.float())
+    grey = torch.full_like(colours, 90)
+    torch.testing.assert_close(jittered(grey, hue=0.5, saturation=0.5), grey.float())
+    assert not jittered(colours, hue=0.5).allclose(colours.float(), atol=0.1)

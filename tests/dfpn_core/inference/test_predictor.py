@@ -1,0 +1,91 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torchvision.ops import box_iou
+
+import dfpn_core
+from dfpn_core.data.images import decode
+from dfpn_core.errors import UserError
+from dfpn_core.inference.inputs import to_pixels
+
+
+@pytest.fixture(scope="module")
+def predictor(model):
+    return dfpn_core.load(model.path)
+
+
+@pytest.fixture(scope="module")
+def file(scenes):
+    return scenes / "val/scene-val-0000.jpg"
+
+
+def test_every_form_of_an_image_gives_the_same_boxes(predictor, file, tmp_path):
+    pixels, png = decode(file.read_bytes()), tmp_path / "same.png"
+    Image.fromarray(pixels).convert("RGBA").save(png)
+    (expected,) = predictor.predict(file, min_score=0.05)
+    assert len(expected)
+    for form in str(png), png.read_bytes(), pixels, Image.open(png), [png], pixels[None]:
+        assert predictor.predict(form, min_score=0.05)[0].to_json() == expected.to_json()
+
+
+def test_an_image_is_not_changed_by_its_neighbours(predictor, file):
+    pixels = decode(file.read_bytes())
+    images = [
+        pixels[:200, :301],
+        pixels[:200, :301][::-1],
+        pixels.transpose(1, 0, 2),
+        pixels[:1, :1],
+    ]
+    for image, found in zip(images, predictor.predict(images, min_score=0.05), strict=True):
+        (alone,) = predictor.predict(image, min_score=0.05)
+        np.testing.assert_allclose(found.boxes[:3], alone.boxes[:3], atol=0.5)
+        assert ((found.boxes >= 0) & (found.boxes <= image.shape[1::-1] * 2)).all()
+
+
+def test_boxes_are_in_the_original_pixels_of_a_scaled_image(model, predictor, file, tmp_path):
+    halving = shutil.copytree(model.path, tmp_path / "halving")
+    card = json.loads((halving / "model.json").read_text())
+    card["framing"]["scale"] = 0.5
+    (halving / "model.json").write_text(json.dumps(card))
+    doubled = decode(file.read_bytes()).repeat(2, axis=0).repeat(2, axis=1)
+    (found,) = dfpn_core.load(halving).predict(doubled, min_score=0.05)
+    np.testing.assert_allclose(found.boxes, 2 * predictor.predict(file, min_score=0.05)[0].boxes)
+
+
+def test_boxes_of_one_class_overlap_little_and_come_best_first(predictor, file):
+    (found,) = predictor.predict(file, min_score=0.05)
+    boxes = torch.tensor(found.boxes[found.labels == found.labels[0]])
+    assert box_iou(boxes, boxes).fill_diagonal_(0).max() <= 0.7
+    assert found.scores.tolist() == sorted(found.scores, reverse=True)
+
+
+def test_a_16_bit_thermal_image_keeps_its_contrast(tmp_path):
+    Image.fromarray(np.array([[7000, 7100, 7255]], np.uint16)).save(tmp_path / "heat.png")
+    for form in tmp_path / "heat.png", Image.open(tmp_path / "heat.png"):
+        assert to_pixels(form).tolist() == [[[0] * 3, [100] * 3, [255] * 3]]
+
+
+@pytest.mark.parametrize(
+    "image", [b"text", "missing.jpg", np.zeros((3, 8, 8)), np.zeros((8, 8, 3))]
+)
+def test_what_is_not_an_image_is_refused(predictor, image):
+    with pytest.raises(UserError):
+        predictor.predict(image)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("model.safetensors", "cut", "damaged"),
+        ("model.json", "{", "not a whole model folder"),
+        ("model.json", '{"format": 99}', "Upgrade dfpn"),
+    ],
+)
+def test_a_damaged_folder_is_named(model, tmp_path, name, content, message):
+    (shutil.copytree(model.path, tmp_path / "copy") / name).write_text(content)
+    with pytest.raises(UserError, match=message):
+        dfpn_core.load(tmp_path / "copy")

@@ -1,0 +1,112 @@
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from dfpn_core.data.batches import TrainingData
+from dfpn_core.device import Compute
+from dfpn_core.errors import UserError
+from dfpn_core.models.build import build_detector
+from dfpn_core.recipes import load_recipe
+from dfpn_core.training.checkpoint import load_checkpoint, save_checkpoint
+from dfpn_core.training.history import History
+from dfpn_core.training.job import run_key
+from dfpn_core.training.learner import Learner
+from dfpn_core.training.loop import train
+from dfpn_core.training.schedule import Timeline
+from dfpn_core.training.team import Team
+from dfpn_core.training.validation import Validation
+from tests.support import TINY, finish, tiny_job
+
+on_cpu = pytest.mark.skipif(torch.cuda.is_available(), reason="bit-for-bit holds on a CPU")
+
+
+def interrupted(job, after):
+    job = job.model_copy(update={"checkpoint_every_s": 0})
+    next(progress for progress in train(job, Team()) if progress.step == after)
+    return job
+
+
+def test_training_learns(model):
+    assert model.card.metrics["AP50"] > 0.2
+
+
+@on_cpu
+def test_a_resumed_run_equals_an_uninterrupted_one(dataset, tmp_path):
+    settings = "epochs=3", "level_supervision.onset_epoch=1"
+    whole = finish(tiny_job(dataset, tmp_path / "whole", *settings))
+    job = interrupted(tiny_job(dataset, tmp_path / "resumed", *settings), after=3)
+    assert [progress.step for progress in train(job, Team())] == [4, 5, 6]
+    for file in whole.path.iterdir():
+        assert file.read_bytes() == (job.model_folder / file.name).read_bytes(), file.name
+    assert [weight for _, weight in whole.curves()["level_weight/3"]] == [1, 1, 2, 2, 2, 2]
+
+
+@on_cpu
+def test_minutes_become_a_step_count_that_repeats_the_run(dataset, tmp_path):
+    timed = finish(tiny_job(dataset, tmp_path / "timed", minutes=0.03))
+    counted = finish(tiny_job(dataset, tmp_path / "counted", f"steps={timed.card.recipe.steps}"))
+    assert timed.weights_file.read_bytes() == counted.weights_file.read_bytes()
+
+
+def test_a_resumed_run_keeps_its_step_count(dataset, tmp_path):
+    job = tiny_job(dataset, tmp_path, minutes=60)
+    job.steps_file.write_text("3")
+    assert [progress.steps for progress in train(job, Team())] == [3, 3, 3]
+
+
+def test_a_checkpoint_that_fails_to_write_leaves_the_last_one(tmp_path, monkeypatch):
+    def fill_the_disk(tensors, file, header):
+        file.write_bytes(b"half")
+        raise OSError("No space left on device")
+
+    path = tmp_path / "run/checkpoint"
+    save_checkpoint(path, {"step": 1, "nested": [{"weights": torch.ones(2)}]})
+    monkeypatch.setattr("dfpn_core.training.checkpoint.save_file", fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        save_checkpoint(path, {"step": 2})
+    assert load_checkpoint(path)["nested"][0]["weights"].tolist() == [1, 1]
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_divergence_is_an_error_and_leaves_no_model(dataset, tmp_path):
+    job = tiny_job(dataset, tmp_path, "optimiser.rate=1000", "steps=40")
+    with pytest.raises(UserError, match="diverged"):
+        finish(job)
+    assert not job.model_folder.exists()
+
+
+def test_micro_batches_give_the_whole_batchs_gradient(dataset, tmp_path):
+    def gradient(micro_batch):
+        recipe = load_recipe("dfpn-n", [*TINY, "precision=fp32", f"micro_batch={micro_batch}"])
+        torch.manual_seed(0)
+        learner = Learner(build_detector(recipe.model, 3), recipe, Compute.choose("fp32"), Team())
+        learner.detector.eval()  # Batch norm would otherwise see different images.
+        (passes,) = learner.feed(TrainingData(dataset, recipe, tmp_path, 0), [0])
+        learner.step(0, Timeline(recipe, 6), passes)
+        return len(passes), [parameter.grad for parameter in learner.detector.parameters()]
+
+    (one, whole), (four, parts) = gradient(4), gradient(1)
+    assert (one, four) == (1, 4)
+    torch.testing.assert_close(parts, whole, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.slow
+def test_fp16_trains_with_a_scaled_loss(dataset, tmp_path):
+    job = interrupted(tiny_job(dataset, tmp_path, "precision=fp16", "steps=3"), after=2)
+    assert load_checkpoint(job.checkpoint_file)["learner"]["scaler"]["scale"] > 1
+    assert all(tensor.isfinite().all() for tensor in load_file(finish(job).weights_file).values())
+
+
+@pytest.mark.parametrize(("keep_last", "kept"), [(False, 2), (True, 3)])
+def test_the_best_epoch_is_chosen_on_the_choosing_images(keep_last, kept):
+    history, network = History(), torch.nn.Linear(1, 1)
+    for history.step, (whole_val, choice) in enumerate([(0.9, 0.1), (0.2, 0.5), (0.3, 0.4)], 1):
+        network.bias.data.fill_(history.step)
+        history.log_validation(Validation({"AP": whole_val}, choice), network, keep_last)
+    assert history.best_step == history.best_weights["bias"].item() == kept
+
+
+def test_the_run_key_follows_data_recipe_seed_and_budget():
+    recipe, reseeded = load_recipe("dfpn-n"), load_recipe("dfpn-n", ["seed=1"])
+    runs = [("a", recipe, None), ("b", recipe, None), ("a", reseeded, None), ("a", recipe, 1.0)]
+    assert len({run_key(*run) for run in runs * 2}) == 4

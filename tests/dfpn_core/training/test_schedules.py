@@ -1,0 +1,42 @@
+import pytest
+import torch
+
+from dfpn_core.recipe import LevelSupervision
+from dfpn_core.recipes import load_recipe
+from dfpn_core.training.level_supervision import level_weights
+from dfpn_core.training.schedule import Timeline
+
+
+@pytest.mark.parametrize(
+    ("positives", "settings", "expected"),
+    [
+        ([110, 35, 10], {}, [1, 1.75, 2]),
+        ([50, 80, 10], {}, [1, 1, 2]),
+        ([50, 0, 10], {}, [1, 2, 2]),
+        ([0, 0, 0], {}, [1, 1.5, 2]),
+        ([100, 50, 25, 0], {"top": 3}, [1, 2, 2.5, 3]),
+        ([100, 50, 0], {"weights": (1, 4, 2)}, [1, 4, 2]),
+    ],
+)
+def test_level_weights(positives, settings, expected):
+    weights = level_weights(torch.tensor(positives).float(), LevelSupervision(**settings))
+    assert weights.tolist() == pytest.approx(expected)
+
+
+def test_the_rate_warms_up_and_falls_by_a_cosine():
+    timeline = Timeline(load_recipe("dfpn-n", ["optimiser.rate=1"]), steps=1000)
+    rates = [timeline.rate(step) for step in (0, 49, 50, 525, 999)]
+    assert rates == pytest.approx([0.02, 1, 1, 0.505, 0.01], abs=1e-4)
+
+
+@pytest.mark.parametrize("steps", [10, 1000])
+def test_the_onset_keeps_its_place_in_a_run_of_any_length(steps):
+    timeline = Timeline(load_recipe("dfpn-m"), steps)
+    assert next(filter(timeline.supervises_levels, range(steps))) == 0.8 * steps
+
+
+def test_validations_thin_out_when_they_would_crowd_a_short_run():
+    timeline = Timeline(load_recipe("dfpn-n"), steps=1000)
+    assert timeline.validation_steps(least_gap=100) == {250, 500, 750, 1000}
+    assert timeline.validation_steps(least_gap=300) == {500, 1000}
+    assert timeline.validation_steps(least_gap=5000) == {1000}
