@@ -34,7 +34,7 @@ class Learner:
         self._parallel = None
         if team.size > 1:
             self._parallel = DistributedDataParallel(
-                detector, process_group=team.group, broadcast_buffers=False
+                detector, process_group=team.group, forward_sync_buffers=False
             )
         self._optimiser = build_optimiser(detector, recipe.optimiser)
         self._scaler = torch.GradScaler(compute.device.type, enabled=compute.dtype == torch.float16)

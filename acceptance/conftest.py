@@ -1,0 +1,14 @@
+import subprocess
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def isolated():
+    """A prefix that gives a command loopback as its only network, where the kernel allows it."""
+    prefix = "unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "isolated"
+    try:
+        subprocess.run([*prefix, "true"], check=True, capture_output=True)
+    except (OSError, subprocess.CalledProcessError):
+        return ()
+    return prefix

@@ -1,0 +1,30 @@
+"""The pipeline on real images. The bars are for two cores."""
+
+import pytest
+import torch
+
+from dfpn_core.device import Compute
+from tests.support import dfpn_json
+
+SLOWDOWN = 2 if Compute.choose().dtype == torch.float32 else 1
+
+
+def coco_ap(candidate):
+    return candidate["scores"]["coco"]["metrics"]["AP"]
+
+
+def test_dfpn_n_on_hit_uav_is_promoted_and_a_short_run_is_not(real_data, isolated):
+    run = "run", "--data", real_data / "hit-uav", "--recipe", "dfpn-n", "--minutes"
+    first = dfpn_json(*run, 10 * SLOWDOWN, prefix=isolated)
+    assert first["promoted"]
+    assert coco_ap(first["candidates"][0]) >= 0.28
+    second = dfpn_json(*run, 1, prefix=isolated)
+    assert (second["version"], second["promoted"], second["champion"]) == (2, False, 1)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_visdrone_sample_runs(real_data, isolated, workers):
+    run = "run", "--data", real_data / "visdrone-sample", "--recipe", "dfpn-n", "--name", "visdrone"
+    outcome = dfpn_json(*run, "--minutes", 0.5, "--workers", workers, prefix=isolated)
+    assert (outcome["name"], outcome["version"]) == ("visdrone", 1)
+    assert outcome["candidates"][0]["scores"]["aerial"]["images"] == 13

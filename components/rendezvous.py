@@ -1,0 +1,42 @@
+"""How Ray Train's workers on one machine form their process group.
+
+Ray's own way opens a port on every interface and asks a name server about each client.
+A file needs neither.
+"""
+
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ray.train
+import torch
+from ray.train.backend import Backend
+from ray.train.torch import TorchConfig
+
+
+@dataclass
+class FileRendezvous(TorchConfig):
+    folder: Path = Path()
+
+    @property
+    def backend_cls(self) -> type[Backend]:
+        return _FileBackend
+
+
+class _FileBackend(Backend):
+    share_cuda_visible_devices = True
+
+    def on_start(self, worker_group: Any, backend_config: Any) -> None:
+        # A new file for each start: restarted workers must not meet the dead ones' entries.
+        worker_group.execute(_join, file=backend_config.folder / uuid.uuid4().hex)
+
+
+def _join(file: Path) -> None:
+    context = ray.train.get_context()
+    torch.distributed.init_process_group(
+        "nccl" if torch.cuda.is_available() else "gloo",
+        store=torch.distributed.FileStore(str(file), context.get_world_size()),
+        rank=context.get_world_rank(),
+        world_size=context.get_world_size(),
+    )

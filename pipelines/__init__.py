@@ -1,0 +1,1 @@
+"""The pipeline graph, the ways to run it, and the `dfpn` command."""

@@ -1,0 +1,1 @@
+"""The `dfpn` command. Heavy imports wait inside the commands, so that help is instant."""

@@ -1,0 +1,41 @@
+"""The entry point: which commands there are, and how they end."""
+
+import signal
+import sys
+
+import typer
+
+from dfpn_core.errors import UserError
+from pipelines.cli import pipeline, steps
+
+app = typer.Typer(
+    help="Detectors for tiny, crowded objects in drone images.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    pipeline.run,
+    steps.ingest,
+    steps.train,
+    steps.evaluate,
+    steps.predict,
+    steps.recipes,
+):
+    app.command()(command)
+
+kubeflow = typer.Typer(help="The graph, for Kubeflow Pipelines.", no_args_is_help=True)
+kubeflow.command("compile")(pipeline.compile_)
+app.add_typer(kubeflow, name="pipeline")
+
+
+def main() -> None:
+    # Like Ctrl-C, these unwind the stack, which ends the processes that a command started.
+    for number in signal.SIGTERM, signal.SIGHUP:
+        if signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands.
+            signal.signal(number, lambda number, frame: sys.exit(128 + number))
+    try:
+        app()
+    except (UserError, PermissionError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,86 @@
+"""Drawing the steps' events on standard error while they work."""
+
+import os
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import BinaryIO
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn
+
+from components.events import EVENTS_VARIABLE, Event
+
+_POLL_S = 0.25
+_LINE_GAP_S = 20  # Between progress lines where there is no terminal to draw a bar on.
+
+
+class _Display:
+    def __init__(self) -> None:
+        self.kept: list[Event] = []
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+        self.bars = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(bar_width=12),
+            MofNCompleteColumn(),
+            TextColumn("{task.fields[text]}", markup=False),
+            console=self._console,
+            auto_refresh=False,
+            disable=not self._console.is_terminal,
+        )
+        self._tasks: dict[str, TaskID] = {}
+        self._next_line: dict[str, float] = {}
+
+    def follow(self, stream: BinaryIO, finished: threading.Event) -> None:
+        unread, last_round = b"", False
+        while not last_round:
+            last_round = finished.wait(_POLL_S)
+            *lines, unread = (unread + stream.read()).split(b"\n")
+            for line in lines:
+                self._show(Event.model_validate_json(line))
+            if lines:
+                self.bars.refresh()
+
+    def _show(self, event: Event) -> None:
+        if event.kind == "note":
+            self._console.print(event.text, soft_wrap=True)
+        elif event.kind != "progress":
+            self.kept.append(event)
+        elif self._console.is_terminal:
+            if event.task not in self._tasks:
+                self._tasks[event.task] = self.bars.add_task(event.task, text="")
+            task = self._tasks[event.task]
+            self.bars.update(task, completed=event.done, total=event.total, text=event.text)
+        elif event.done == event.total or self._line_is_due(event.task):
+            line = f"{event.task} {event.done}/{event.total}  {event.text}"
+            self._console.print(line.rstrip(), soft_wrap=True)
+
+    def _line_is_due(self, task: str) -> bool:
+        now = time.monotonic()
+        if due := now >= self._next_line.setdefault(task, now + _LINE_GAP_S):
+            self._next_line[task] = now + _LINE_GAP_S
+        return due
+
+
+@contextmanager
+def watching(folder: Path | None = None) -> Iterator[list[Event]]:
+    """Show progress and notes. Once the block has ended, the list holds all other events."""
+    display, finished = _Display(), threading.Event()
+    with tempfile.TemporaryDirectory() as scratch:
+        file = (folder or Path(scratch)) / "events.jsonl"
+        file.touch()
+        os.environ[EVENTS_VARIABLE] = str(file)
+        # Libraries print too, and standard output is for the result alone.
+        with file.open("rb") as stream, redirect_stdout(sys.stderr), display.bars:
+            follower = threading.Thread(target=display.follow, args=(stream, finished))
+            follower.start()
+            try:
+                yield display.kept
+            finally:
+                finished.set()
+                follower.join()
+                del os.environ[EVENTS_VARIABLE]

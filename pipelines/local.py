@@ -1,0 +1,69 @@
+"""Running the graph on this machine, in a child process group whose output goes to a log."""
+
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+_GRACE_S = 10
+
+
+def run_locally(arguments: dict[str, Any], folder: Path) -> bool:
+    """Run the pipeline with its files in `folder`, and say whether it succeeded."""
+    (folder / "arguments.json").write_text(json.dumps(arguments))
+    with log_file(folder).open("wb") as log:
+        child = subprocess.Popen(
+            [sys.executable, "-m", __name__, str(folder)],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=subprocess.STDOUT,
+            # Steps start in the user's folder, which may have a `components` of its own.
+            env=os.environ | {"PYTHONSAFEPATH": "1", "PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1"},
+            start_new_session=True,
+        )
+    try:
+        return child.wait() == 0
+    finally:
+        _end_group(child)
+
+
+def log_file(folder: Path) -> Path:
+    return folder / "pipeline.log"
+
+
+def _end_group(leader: subprocess.Popen[bytes]) -> None:
+    with suppress(ProcessLookupError):
+        os.killpg(leader.pid, signal.SIGTERM)
+        with suppress(subprocess.TimeoutExpired):
+            leader.wait(_GRACE_S)
+        os.killpg(leader.pid, signal.SIGKILL)
+
+
+def _with_interpreter(command: list[str], interpreter: str) -> list[str]:
+    """Name the interpreter in a step's launcher, and nowhere else.
+
+    kfp's own function replaces `python3` in parameter values too, and does not quote the path.
+    """
+    launch = "python3 -m kfp.dsl.executor_main"
+    ours = launch.replace("python3", shlex.quote(interpreter))
+    return [part.replace(launch, ours) for part in command]
+
+
+def _execute(folder: Path) -> None:
+    from kfp import local
+    from kfp.local import subprocess_task_handler
+
+    from pipelines.retrain import build_pipeline
+
+    subprocess_task_handler.replace_python_executable = _with_interpreter
+    local.init(local.SubprocessRunner(use_venv=False), pipeline_root=str(folder / "steps"))
+    build_pipeline()(**json.loads((folder / "arguments.json").read_text()))
+
+
+if __name__ == "__main__":
+    _execute(Path(sys.argv[1]))

@@ -1,0 +1,103 @@
+"""`dfpn run`: the real graph, in real processes."""
+
+import ipaddress
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from dfpn_core.models.folder import ModelFolder
+from dfpn_core.threads import usable_cores
+from tests.support import DFPN, TINY, dfpn, dfpn_json, sets
+
+pytestmark = pytest.mark.slow
+two_cores = pytest.mark.skipif(usable_cores() < 2, reason="two workers need two cores")
+
+
+def test_runs_are_registered_and_only_a_better_one_is_promoted(scenes, tmp_path):
+    # Traps: kfp rewrites "python3" in parameters, and the user's package could shadow ours.
+    folder = tmp_path / "python3 données 100%"
+    shutil.copytree(scenes, folder / "python3")
+    (folder / "components").mkdir()
+    (folder / "components/__init__.py").write_text("raise SystemExit('shadowed')")
+    here = {"cwd": folder, "DFPN_HOME": ""}
+    run = "run", "--data", "./python3", "--recipe", "dfpn-n"
+
+    first = dfpn_json(*run, *sets(*TINY, "steps=120", "batch=8"), **here)
+    assert (first["name"], first["version"], first["promoted"]) == ("dfpn", 1, True)
+    assert first["metrics"]["AP50"] > 0.2
+    assert Path(first["report"]).is_relative_to(folder / ".dfpn")
+
+    second = dfpn_json(*run, *sets(*TINY), **here)
+    assert (second["version"], second["promoted"], second["champion"]) == (2, False, 1)
+    assert "does not beat the champion" in second["reason"]
+
+    scores = dfpn_json("evaluate", "--data", "python3", "--model", "models:/dfpn@champion", **here)
+    assert scores["metrics"] == pytest.approx(first["metrics"])
+
+
+def test_a_mistake_inside_a_step_exits_2_without_a_traceback(tmp_path):
+    process = dfpn("run", "--data", tmp_path / "nowhere", "--recipe", "dfpn-n", "--json")
+    assert (process.returncode, process.stdout) == (2, "")
+    assert "neither a folder" in process.stderr
+    assert "Traceback" not in process.stderr
+
+
+@two_cores
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace to see connections")
+def test_a_run_under_ray_attempts_no_connection_beyond_loopback(scenes, tmp_path):
+    trace = tmp_path / "trace"
+    calls = "trace=connect,sendto,sendmsg,sendmmsg"
+    strace = "strace", "-f", "--seccomp-bpf", "-qq", "-s0", "-e", calls, "-o", trace
+    # Libraries go quiet when they see that they are in a test, which would prove nothing.
+    as_a_user = "env", "-i", f"PATH={os.environ['PATH']}", f"HOME={tmp_path}"
+    run = "run", "--data", scenes, "--recipe", "dfpn-n", "--workers", 2, *sets(*TINY)
+    assert dfpn_json(*run, cwd=tmp_path, prefix=(*strace, *as_a_user))["promoted"]
+
+    pattern = r'sin6?_port=htons\((\d+)\).*?(?:inet_addr\(|AF_INET6, )"(?:::ffff:)?([^"]+)"'
+    targets = set(re.findall(pattern, trace.read_text()))
+    assert targets, "Ray's own connections on loopback must show in the trace"
+    # A resolver on loopback would pass a name on to the outside.
+    assert not [t for t in targets if t[0] == "53" or not ipaddress.ip_address(t[1]).is_loopback]
+
+
+@two_cores
+def test_two_workers_share_a_batch_of_one(scenes):
+    arguments = "train", "--data", scenes, "--recipe", "dfpn-n", *sets(*TINY, "batch=1")
+    trained = dfpn_json(*arguments, "--workers", 2)
+    alone = dfpn_json(*arguments, "--fresh", DFPN_HOME=Path(trained["model"]).parent / "alone")
+    first_losses = [ModelFolder(Path(t["model"])).curves()["loss"][0][1] for t in (trained, alone)]
+    assert first_losses[0] == pytest.approx(first_losses[1], rel=0.02)
+
+
+def test_sigterm_ends_every_process_of_a_run(scenes, home):
+    def processes():
+        marker = f"DFPN_HOME={home}\0".encode()
+        found = []
+        for file in Path("/proc").glob("[0-9]*/environ"):
+            with suppress(OSError):
+                found += [file.parent.name] if marker in file.read_bytes() else []
+        return found
+
+    def wait_until(condition):
+        deadline = time.monotonic() + 90
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.2)
+
+    arguments = "run", "--data", scenes, "--recipe", "dfpn-n", *sets(*TINY, "steps=100000")
+    with subprocess.Popen([DFPN, *arguments]) as command:
+        try:
+            wait_until(
+                lambda: any("images/s" in f.read_text() for f in home.glob("logs/*/events.jsonl"))
+            )
+        finally:
+            command.send_signal(signal.SIGTERM)
+    assert command.returncode == 128 + signal.SIGTERM
+    wait_until(lambda: not processes())
