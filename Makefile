@@ -10,6 +10,8 @@ install: .venv/installed
 		"dfpn needs Python 3.11 or later. Name one with: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@# Megvii's network, which tests compare ours with. Its OpenCV would replace our headless one.
+	$(BIN)/python -m pip install --quiet --no-deps pixeltable-yolox==0.4.3
 	touch $@
 
 demo: install

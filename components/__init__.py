@@ -2,7 +2,8 @@
 
 import os
 
-# MLflow reads these on import. Left alone, it calls hosts that the user did not ask for.
+# Libraries read these on import. Left alone, they call hosts that the user did not ask for.
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
 os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")

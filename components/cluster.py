@@ -1,5 +1,6 @@
 """The adapter to Ray: one function on several workers under Ray Train."""
 
+import logging
 import os
 import secrets
 import site
@@ -92,7 +93,7 @@ def _private_ray(home: Path) -> Iterator[None]:
             num_cpus=usable_cores(),
             include_dashboard=False,
             log_to_driver=False,
-            logging_level="ERROR",
+            logging_level=logging.ERROR,
         )
         yield
     finally:

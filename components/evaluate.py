@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import get_args
 
 import dfpn_core
 from components.events import ProgressReporter
@@ -20,11 +19,13 @@ from dfpn_core.recipe import ProtocolName
 
 
 def evaluate(data: Data, trained: Trained) -> Evaluated:
-    """Score the saved model on val, under every protocol."""
+    """Score the saved model on val, under `aerial`, `coco` and its recipe's protocol."""
     dataset, records = _open_split(data, "val")
     found = detect(ModelFolder(trained.model), dataset, records, "evaluate")
-    labels = [record.labels for record in records]
-    scores = {name: score(labels, found, dataset.classes, name) for name in get_args(ProtocolName)}
+    protocols: tuple[ProtocolName, ...] = "aerial", "coco", trained.protocol
+    scores = {
+        name: score(records, found, dataset.classes, name) for name in dict.fromkeys(protocols)
+    }
     choice = score_part(choosing_images(dataset), records, found, dataset.classes, "aerial")
     return Evaluated(**dict(trained), scores=scores, choice=choice)
 
@@ -37,13 +38,13 @@ def score_model(data: Data, model: ModelFolder, split: Split, protocol: Protocol
             f"({', '.join(dataset.classes)}) share no class name, so there is nothing to score."
         )
     found = detect(model, dataset, records, "evaluate")
-    return score([record.labels for record in records], found, dataset.classes, protocol)
+    return score(records, found, dataset.classes, protocol)
 
 
 def score_files(data: Data, detections: Path, split: Split, protocol: ProtocolName) -> Scores:
     dataset, records = _open_split(data, split)
     found = read_detections(detections, dataset, records)
-    return score([record.labels for record in records], found, dataset.classes, protocol)
+    return score(records, found, dataset.classes, protocol)
 
 
 def detect(

@@ -45,8 +45,7 @@ def promote(data: Data, candidates: list[Candidate], name: str) -> Verdict:
 def _score_unseen(dataset: Dataset, models: dict[int, ModelFolder]) -> dict[int, Scores]:
     if not (records := unseen_images(dataset, models.values())):
         return {}
-    labels = [record.labels for record in records]
     found = {
         v: detect(model, dataset, records, f"judge version {v}") for v, model in models.items()
     }
-    return {v: score(labels, found[v], dataset.classes, "aerial") for v in models}
+    return {v: score(records, found[v], dataset.classes, "aerial") for v in models}

@@ -1,12 +1,11 @@
 """The register step: a model folder becomes a version in MLflow."""
 
-import hashlib
 from collections.abc import Iterator
 from typing import Any
 
 from components.results import Candidate, Evaluated
 from components.tracking import Registry, key_part
-from dfpn_core.hashing import content_name
+from dfpn_core.hashing import content_name, file_hash
 from dfpn_core.models.folder import Curves, ModelFolder
 
 
@@ -14,9 +13,8 @@ def register(evaluated: Evaluated, name: str) -> Candidate:
     """Registering the same model again returns the version that it already has."""
     model, registry = ModelFolder(evaluated.model), Registry()
     card = model.card
-    weights_hash = hashlib.sha256(model.weights_file.read_bytes()).hexdigest()
     tags = {
-        "identity": content_name([card.run_key, weights_hash]),
+        "identity": content_name([card.run_key, file_hash(model.weights_file)]),
         "data_version": card.data_version,
         "recipe": card.recipe.name,
         "model_format": str(card.format),

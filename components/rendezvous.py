@@ -13,6 +13,7 @@ import ray.train
 import torch
 from ray.train.backend import Backend
 from ray.train.torch import TorchConfig
+from torch.distributed import FileStore  # type: ignore[attr-defined]
 
 
 @dataclass
@@ -36,7 +37,7 @@ def _join(file: Path) -> None:
     context = ray.train.get_context()
     torch.distributed.init_process_group(
         "nccl" if torch.cuda.is_available() else "gloo",
-        store=torch.distributed.FileStore(str(file), context.get_world_size()),
+        store=FileStore(str(file), context.get_world_size()),
         rank=context.get_world_rank(),
         world_size=context.get_world_size(),
     )

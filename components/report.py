@@ -18,8 +18,8 @@ def report(data: Data, candidates: list[Candidate], verdict: Verdict) -> Outcome
     path = Workspace.from_environment().reports / f"{verdict.name}-{verdict.version}-{stamp}.html"
     outcome = Outcome(
         **dict(verdict),
-        protocol="aerial",
-        metrics=challenger.scores["aerial"].metrics,
+        protocol=challenger.protocol,
+        metrics=challenger.scores[challenger.protocol].metrics,
         report=path,
         data=data,
         candidates=candidates,

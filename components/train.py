@@ -8,6 +8,7 @@ from components.cluster import require_capacity, run_on_workers
 from components.events import ProgressReporter, note
 from components.locks import exclusively
 from components.results import Data, Trained
+from components.starts import fetch_start
 from components.workspace import Workspace
 from dfpn_core.evaluation.scores import percent
 from dfpn_core.models.folder import ModelFolder
@@ -28,11 +29,13 @@ def train(
     """Train, or resume or return the run that has the same key."""
     require_capacity(workers)
     workspace, settings = Workspace.from_environment(), load_recipe(recipe, overrides)
-    key = run_key(data.version, settings, minutes)
+    start = fetch_start(settings)
+    key = run_key(data.version, settings, minutes, start)
     job = TrainingJob(
         key=key,
         dataset=data.uri,
         recipe=settings,
+        start=start,
         minutes=minutes,
         folder=workspace.runs / key,
         cache_folder=workspace.cache / "images",
@@ -60,6 +63,8 @@ def train(
 def _start(job: TrainingJob, workers: int) -> None:
     if job.checkpoint_file.exists():
         note(f"Resuming run {job.key} from its checkpoint. --fresh starts anew.")
+    if workers > job.recipe.batch:
+        note(f"The batch of {job.recipe.batch} leaves some of {workers} workers nothing to learn.")
     if workers == 1:
         _work(job, Team())
     else:

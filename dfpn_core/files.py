@@ -30,7 +30,7 @@ def atomically(target: Path, *, durable: bool = True) -> Iterator[Path]:
     `durable` flushes it to the disk first, so that a power cut leaves no empty file.
     """
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{uuid.uuid4().hex}.draft")
+    draft = target.with_name(f".draft-{uuid.uuid4().hex}{target.suffix}")
     try:
         yield draft
         if durable:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable
+from pathlib import Path
 
 
 def content_name(parts: Iterable[object]) -> str:
@@ -16,3 +17,8 @@ def content_name(parts: Iterable[object]) -> str:
 def hash_fraction(*parts: str) -> float:
     """A number in [0, 1) that is evenly spread over different `parts`."""
     return int(content_name(parts), 16) / 16**16
+
+
+def file_hash(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -3,6 +3,7 @@
 from typing import Annotated, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -14,9 +15,11 @@ from pydantic import (
 )
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
+Range = Annotated[tuple[PositiveFloat, PositiveFloat], AfterValidator(lambda r: (min(r), max(r)))]
 CanvasSide = Annotated[int, Field(ge=64, multiple_of=32)]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
-ProtocolName = Literal["aerial", "coco"]
+ProtocolName = Literal["aerial", "coco", "visdrone"]
+ResNetName = Literal["resnet18", "resnet34", "resnet50", "resnet101"]
 
 
 class Settings(BaseModel):
@@ -26,6 +29,7 @@ class Settings(BaseModel):
 class DfpnSettings(Settings):
     kind: Literal["dfpn"] = "dfpn"
     size: Literal["n", "s", "m", "l"]
+    backbone: Literal["cspdarknet"] | ResNetName = "cspdarknet"
     neck: Literal["pafpn", "fpn"] = "pafpn"
     scam: bool = True
     box_loss: Literal["giou", "iou_squared"] = "giou"
@@ -33,6 +37,31 @@ class DfpnSettings(Settings):
     @property
     def levels(self) -> int:
         return 3
+
+
+class DmffpnSettings(Settings):
+    """The defaults are the paper's. Counts are for one image."""
+
+    kind: Literal["dmffpn"] = "dmffpn"
+    backbone: ResNetName
+    pyramid_width: PositiveInt = 256
+    dense_levels: tuple[Literal[2, 3], ...] = (2, 3)
+    fusion: Literal["concat", "add"] = "concat"
+    anchor_sizes_px: Annotated[tuple[PositiveFloat, ...], Field(min_length=5, max_length=5)] = (
+        16, 32, 64, 128, 256,
+    )  # fmt: skip
+    sampled_anchors: Annotated[int, Field(ge=2)] = 256
+    train_proposals: PositiveInt = 2000
+    test_proposals: PositiveInt = 2000
+    test_proposals_a_megapixel: NonNegativeInt = 0  # Where that makes more.
+    sampled_regions: Annotated[int, Field(ge=4)] = 512
+    pooled_size: PositiveInt = 7
+    head_width: PositiveInt = 1024
+    box_loss: Literal["smooth_l1", "giou"] = "smooth_l1"
+
+    @property
+    def levels(self) -> int:
+        return 1  # Its loss is not split by level.
 
 
 class CropInput(Settings):
@@ -44,7 +73,7 @@ class CropInput(Settings):
     small_object_px: PositiveFloat = 24
     near_object: Fraction = 0.8
     rare_class_power: Fraction = 0.5
-    zoom: tuple[PositiveFloat, PositiveFloat] = (0.7, 1.4)
+    zoom: Range = (0.7, 1.4)
     flip: Fraction = 0.5
 
     @model_validator(mode="after")
@@ -52,6 +81,25 @@ class CropInput(Settings):
         if self.min_size_px > self.max_size_px:
             raise ValueError("min_size_px must not exceed max_size_px")
         return self
+
+
+class LetterboxInput(Settings):
+    """Whole images, fitted into a square and jittered in size, shape and place."""
+
+    kind: Literal["letterbox"] = "letterbox"
+    size_px: CanvasSide
+    test_size_px: CanvasSide | None = None
+    zoom: Range = (1, 1)
+    aspect_jitter: Annotated[float, Field(ge=0, lt=1)] = 0
+    flip: Fraction = 0.5
+
+
+class ShortSideInput(Settings):
+    """Whole images, resized so that their shorter side has one length."""
+
+    kind: Literal["short_side"] = "short_side"
+    size_px: CanvasSide
+    flip: Fraction = 0.5
 
 
 class ColourJitter(Settings):
@@ -64,9 +112,10 @@ class ColourJitter(Settings):
 
 
 class OptimiserSettings(Settings):
-    kind: Literal["adamw"] = "adamw"
+    kind: Literal["adamw", "adam", "sgd"] = "adamw"
     rate: PositiveFloat
     weight_decay: NonNegativeFloat
+    decay_biases_and_norms: bool = False
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
 
 
@@ -74,6 +123,20 @@ class CosineSchedule(Settings):
     kind: Literal["cosine"] = "cosine"
     warmup_share: Annotated[float, Field(ge=0, lt=1)] = 0.05
     final_share: Fraction = 0.01
+
+
+class PeriodicSchedule(Settings):
+    """The rate decays every epoch. Each period starts at the first rate with a new optimiser."""
+
+    kind: Literal["periodic"] = "periodic"
+    period_epochs: PositiveInt
+    decay: Fraction
+
+
+class StepSchedule(Settings):
+    kind: Literal["step"] = "step"
+    drop_epochs: tuple[PositiveInt, ...]
+    factor: Fraction = 0.1
 
 
 class LevelSupervision(Settings):
@@ -93,20 +156,29 @@ class ValidationSettings(Settings):
 class DetectionSettings(Settings):
     min_score: Fraction = 0.001
     nms_iou: Fraction = 0.65
+    max_detections: PositiveInt | None = None
+
+
+ModelSettings = DfpnSettings | DmffpnSettings
+InputSettings = CropInput | LetterboxInput | ShortSideInput
+Schedule = CosineSchedule | PeriodicSchedule | StepSchedule
 
 
 class Recipe(Settings):
     name: str
     description: str = ""
-    model: DfpnSettings
-    input: CropInput
+    model: ModelSettings = Field(discriminator="kind")
+    start: Annotated[str, Field(min_length=1)] | None = None
+    freeze_backbone_norm: bool = False
+    input: InputSettings = Field(discriminator="kind")
+    ignore_regions: bool = True
     colour: ColourJitter = ColourJitter()
     batch: PositiveInt
     micro_batch: PositiveInt | None = None
     epochs: PositiveInt
     steps: PositiveInt | None = None
     optimiser: OptimiserSettings
-    schedule: CosineSchedule = CosineSchedule()
+    schedule: Schedule = Field(CosineSchedule(), discriminator="kind")
     level_supervision: LevelSupervision = LevelSupervision()
     average_weights: bool = True
     validation: ValidationSettings = ValidationSettings()
@@ -117,6 +189,8 @@ class Recipe(Settings):
     @model_validator(mode="after")
     def _level_supervision_can_happen(self) -> Self:
         onset, weights = self.level_supervision.onset_epoch, self.level_supervision.weights
+        if onset is not None and self.model.levels == 1:
+            raise ValueError(f"level_supervision is for DFPN, not {self.model.kind}")
         if onset is not None and onset >= self.epochs:
             raise ValueError(
                 f"level_supervision.onset_epoch ({onset}) must be below epochs ({self.epochs}), "

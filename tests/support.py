@@ -21,6 +21,7 @@ from dfpn_core.training.team import Team
 
 DFPN = str(Path(sys.executable).with_name("dfpn"))
 TINY = ("input.min_size_px=96", "batch=4", "steps=6")
+TINY_DMFFPN = (*TINY, "start=null", "batch=2", "steps=3", "model.pyramid_width=16")
 
 
 def labels(boxes=(), classes=None, difficult=None, crowd=None, ignored=()):
@@ -34,9 +35,9 @@ def labels(boxes=(), classes=None, difficult=None, crowd=None, ignored=()):
     )
 
 
-def record(boxes=(), classes=None, size=(640, 512), row_group=0):
+def record(boxes=(), classes=None, size=(640, 512), row_group=0, **flags):
     image = StoredImage("hash", *size, "shard", row_group, 0)
-    return Record("image.jpg", "train", "group", image, labels(boxes, classes))
+    return Record("image.jpg", "train", "group", image, labels(boxes, classes, **flags))
 
 
 def detections(boxes, scores, classes=None, names=("car",)):
@@ -80,12 +81,13 @@ def write_voc(file, objects=(("car", 1, 2, 30, 20),), extra=""):
     return file
 
 
-def tiny_job(dataset, folder, *overrides, recipe=None, minutes=None):
+def tiny_job(dataset, folder, *overrides, recipe=None, minutes=None, start=None):
     return TrainingJob(
         key="key",
         dataset=dataset.path,
         recipe=recipe or load_recipe("dfpn-n", [*TINY, *overrides]),
         minutes=minutes,
+        start=start,
         folder=folder,
         cache_folder=folder / "cache",
         cache_limit_bytes=10**8,

@@ -9,17 +9,25 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from dfpn_core.boxes import area
 from dfpn_core.data.cache import ImageCache
 from dfpn_core.data.colour import draw_colour_map, recolour
 from dfpn_core.data.dataset import Dataset
-from dfpn_core.data.framing import choose_framing, padded
+from dfpn_core.data.framing import padded
 from dfpn_core.data.sampling import SampleOrder
-from dfpn_core.data.views import Crops
+from dfpn_core.data.views import build_views
+from dfpn_core.data.views.view import View
 from dfpn_core.errors import UserError
 from dfpn_core.recipe import Recipe
 
 _WINDOW_BYTES = 2**30  # Decoded images in play at once, over all lanes.
 _FEWEST_ROWS = 64
+
+
+class Targets(NamedTuple):
+    boxes: Tensor
+    labels: Tensor
+    ignored: Tensor
 
 
 class Batch(NamedTuple):
@@ -35,6 +43,15 @@ class Batch(NamedTuple):
     box_images: Tensor  # (N,), the image that each box is in
     ignored: Tensor  # (M, 4)
     ignored_images: Tensor  # (M,)
+
+    def by_image(self) -> list[Targets]:
+        """Each image's own lists, without padding. The host waits for the device."""
+        real, targets = self.labels >= 0, []
+        for image in range(len(self.images)):
+            here = real & (self.box_images == image)
+            regions = self.ignored[self.ignored_images == image]
+            targets.append(Targets(self.boxes[here], self.labels[here], regions[area(regions) > 0]))
+        return targets
 
 
 class HostBatch(NamedTuple):
@@ -60,20 +77,19 @@ class TrainingData:
                 f"Dataset {dataset.version} has no labelled object in its train split. "
                 "Check the counts that `dfpn ingest` prints."
             )
-        self.framing = choose_framing(recipe.input, records)
-        self.views = Crops(recipe.input, self.framing, records)
+        self.views = build_views(recipe.input, records)
 
-        sizes = [self.framing.resized(r.image.width, r.image.height) for r in records]
+        sizes = [self.views.cached.resized(r.image.width, r.image.height) for r in records]
         image_bytes = 3 * np.prod(sizes, axis=1).mean()
         window = max(1, int(_WINDOW_BYTES / image_bytes / recipe.batch))
         weights, draws = self.views.image_weights, self.views.draws_a_pass
         self.order = SampleOrder(records, weights, draws, recipe.batch, window, recipe.seed)
-        self.images = ImageCache(
+        self._images = ImageCache(
             cache_folder,
             cache_limit_bytes,
             dataset.shards,
-            self.framing,
-            [record.image for record in records + dataset.split("val")],
+            self.views.cached,
+            [record.image for record in records],
             recent_images=2 * window * recipe.batch,
         )
 
@@ -81,7 +97,7 @@ class TrainingData:
         """Some slots of a step's global batch; `pin` lets a GPU copy them asynchronously."""
         indices = self.order[step][list(slots)].tolist()
         rngs = [np.random.default_rng([self._recipe.seed, step, slot, 1]) for slot in slots]
-        views = list(map(self.views.view, indices, rngs))
+        views = list(map(self._draw_view, indices, rngs))
         height = padded(max(view.height for view in views))
         width = padded(max(view.width for view in views))
 
@@ -89,8 +105,10 @@ class TrainingData:
         targets = []
         for index, view, canvas in zip(indices, views, canvases, strict=True):
             record = self._records[index]
-            view.paint(self.images[record.image], (record.image.width, record.image.height), canvas)
-            targets.append(view.targets(record.labels))
+            view.paint(
+                self._images[record.image], (record.image.width, record.image.height), canvas
+            )
+            targets.append(view.targets(record.labels, self._recipe.ignore_regions))
         boxes, labels, ignored = zip(*targets, strict=True)
         colour_maps = np.stack([draw_colour_map(self._recipe.colour, rng) for rng in rngs])
 
@@ -105,6 +123,10 @@ class TrainingData:
         )
         *tensors, maps = (t.pin_memory() if pin else t for t in map(torch.from_numpy, arrays))
         return HostBatch(Batch(*tensors), maps)
+
+    def _draw_view(self, index: int, rng: np.random.Generator) -> View:
+        view = self.views.draw(index, rng)
+        return view.flipped() if rng.random() < self._recipe.input.flip else view
 
 
 def _joined(per_image: Sequence[NDArray[Any]], padding: int = 0) -> NDArray[Any]:

@@ -67,7 +67,7 @@ class ImageCache:
     def _trim_others(self, spare_bytes: int) -> None:
         """Leave other runs the newest of their images that fit beside this run's."""
         others = []
-        for file in self._folder.glob("*.rgb"):
+        for file in self._folder.glob("[!.]*.rgb"):
             if file.name not in self._kept:
                 with suppress(FileNotFoundError):  # Another worker trims too.
                     status = file.stat()

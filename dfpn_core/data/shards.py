@@ -38,7 +38,7 @@ class Shards:
     def catalogue(self) -> dict[str, StoredImage]:
         """Every stored image, by its hash."""
         found: dict[str, StoredImage] = {}
-        for path in sorted(self._folder.glob("*.parquet")):
+        for path in sorted(self._folder.glob("[!.]*.parquet")):
             with pq.ParquetFile(path) as shard:
                 for group in range(shard.num_row_groups):
                     table = shard.read_row_group(group, ["sha256", "width", "height"])

@@ -1,6 +1,6 @@
 """The one predictor, behind the command line, Python and evaluation."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,8 +12,8 @@ from safetensors.torch import load_file
 from dfpn_core import DEFAULT_MIN_SCORE
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.framing import Framing, padded
-from dfpn_core.data.images import PADDING_GREY, Pixels, decode, resize
-from dfpn_core.data.records import Record, StoredImage
+from dfpn_core.data.images import PADDING_GREY, Pixels, resize
+from dfpn_core.data.records import Record
 from dfpn_core.detections import Detections
 from dfpn_core.device import Compute
 from dfpn_core.errors import UserError
@@ -70,20 +70,10 @@ class Predictor:
             images = [images]
         return list(self.stream(map_ahead(self.frame, images), min_score))
 
-    def predict_records(
-        self,
-        dataset: Dataset,
-        records: Sequence[Record],
-        cached: Callable[[StoredImage], Pixels] | None = None,
-    ) -> Iterator[Detections]:
+    def predict_records(self, dataset: Dataset, records: Sequence[Record]) -> Iterator[Detections]:
         """Everything down to the recipe's lowest score, for scoring."""
-
-        def frame(record: Record) -> Framed:
-            if cached:
-                return Framed(cached(record.image), record.image.width, record.image.height)
-            return self.frame(decode(dataset.shards.read(record.image)))
-
-        return self.stream(map_ahead(frame, records), self._settings.min_score)
+        images = map_ahead(lambda record: self.frame(dataset.shards.read(record.image)), records)
+        return self.stream(images, self._settings.min_score)
 
     def frame(self, image: ImageLike) -> Framed:
         pixels = to_pixels(image)

@@ -1,8 +1,12 @@
 """Backbones: images in, feature maps at strides 4, 8, 16 and 32 out."""
 
+from typing import Any
+
+import torch
 from torch import Tensor, nn
 
 from dfpn_core.models.blocks import CBS, CSP, SPP
+from dfpn_core.recipe import ResNetName
 
 
 class CSPDarknet(nn.Module):
@@ -26,3 +30,23 @@ class CSPDarknet(nn.Module):
         for stage in self.stages:
             maps.append(stage(maps[-1]))
         return maps[1:]
+
+
+class ResNet(nn.Module):
+    """timm's ResNet, behind the normalisation that its ImageNet weights expect."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, name: ResNetName) -> None:
+        super().__init__()
+        import timm  # It takes seconds, which other backbones need not wait for.
+
+        resnet: Any = timm.create_model(name, features_only=True, out_indices=(1, 2, 3, 4))
+        self.resnet = resnet
+        self.channels: tuple[int, ...] = tuple(resnet.feature_info.channels())
+        self.register_buffer("mean", 255 * torch.tensor([0.485, 0.456, 0.406]))
+        self.register_buffer("deviation", 255 * torch.tensor([0.229, 0.224, 0.225]))
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        return list(self.resnet((images - self.mean.view(3, 1, 1)) / self.deviation.view(3, 1, 1)))

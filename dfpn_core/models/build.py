@@ -2,9 +2,12 @@
 
 from dfpn_core.models.contract import Detector
 from dfpn_core.models.dfpn.detector import DFPN
-from dfpn_core.recipe import DfpnSettings
+from dfpn_core.models.dmffpn.detector import DMFFPN
+from dfpn_core.recipe import DfpnSettings, ModelSettings
 
 
-def build_detector(settings: DfpnSettings, classes: int) -> Detector:
+def build_detector(settings: ModelSettings, classes: int) -> Detector:
     """A detector with random weights."""
-    return DFPN(settings, classes)
+    if isinstance(settings, DfpnSettings):
+        return DFPN(settings, classes)
+    return DMFFPN(settings, classes)

@@ -27,6 +27,12 @@ class Found(NamedTuple):
 class Detector(nn.Module, ABC):
     """Images are (B, 3, H, W) RGB floats from 0 to 255, with sides that 32 divides."""
 
+    backbone: nn.Module
+
+    @abstractmethod
+    def classifiers(self) -> list[nn.Module]:
+        """The layers whose outputs are the classes in order, and then any background."""
+
     @abstractmethod
     def forward(self, batch: Batch) -> Losses: ...
 

@@ -8,7 +8,7 @@ from dfpn_core.models.contract import Found
 from dfpn_core.recipe import DetectionSettings
 
 # Suppression is quadratic, and a barely trained model proposes everything.
-_FEWEST_CANDIDATES, _MOST_CANDIDATES = 3_000, 30_000
+_FEWEST_CANDIDATES, _MOST_CANDIDATES = 6_000, 30_000
 
 
 def suppress(boxes: Tensor, scores: Tensor, settings: DetectionSettings) -> Found:
@@ -23,4 +23,5 @@ def suppress(boxes: Tensor, scores: Tensor, settings: DetectionSettings) -> Foun
     for label in labels.unique():
         (members,) = (labels == label).nonzero(as_tuple=True)
         kept[members[nms(boxes[members], scores[members], settings.nms_iou)]] = True
-    return Found(boxes[kept], scores[kept], labels[kept])
+    best = kept.nonzero()[: settings.max_detections, 0]
+    return Found(boxes[best], scores[best], labels[best])

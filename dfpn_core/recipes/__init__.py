@@ -62,7 +62,10 @@ def _apply(override: str, settings: dict[str, Any]) -> None:
 def _explain(error: ValidationError) -> str:
     problems = []
     for problem in error.errors():
-        key = ".".join(map(str, problem["loc"]))
+        path = list(map(str, problem["loc"]))
+        if path[:1] in (["model"], ["input"], ["schedule"]):
+            del path[1:2]  # pydantic puts the section's kind here.
+        key = ".".join(path)
         unknown = problem["type"] == "extra_forbidden"
         reason = "no such setting" if unknown else problem["msg"].removeprefix("Value error, ")
         problems.append(f"{key}: {reason}" if key else reason)

@@ -1,5 +1,6 @@
-description: DFPN at the paper's size, on native-resolution crops. The default on a GPU.
+description: DFPN at the paper's size, from COCO weights, on crops. The default on a GPU.
 model: {kind: dfpn, size: m, neck: pafpn, scam: true, box_loss: giou}
+start: https://github.com/Megvii-BaseDetection/YOLOX/releases/download/0.1.1rc0/yolox_m.pth
 input:
   kind: crops
   min_size_px: 512
@@ -11,7 +12,7 @@ input:
 colour: {brightness: 0.3, contrast: 0.3, saturation: 0.5, hue: 0.015}
 batch: 16
 epochs: 50
-optimiser: {kind: adamw, rate: 0.001, weight_decay: 0.05}
+optimiser: {kind: adamw, rate: 0.0005, weight_decay: 0.05}
 schedule: {kind: cosine, warmup_share: 0.05, final_share: 0.01}
 level_supervision: {onset_epoch: 40, top: 2}
 average_weights: true

@@ -50,7 +50,7 @@ def _time_step(
     timeline = Timeline(recipe, steps=1000)
     ends: list[float] = []
     for passes in learner.feed(data, (step % _REPLAYED_STEPS for step in count())):
-        learner.step(0, timeline, passes)
+        learner.step(1, timeline, passes)
         compute.synchronise()
         ends.append(time.monotonic())
         # The clock starts after the first step, which builds the kernels.

@@ -1,11 +1,11 @@
 """One training run: what it is given, its key, and where it keeps its files."""
 
-import hashlib
 from pathlib import Path
 
 from pydantic import BaseModel
 
-from dfpn_core.hashing import content_name
+from dfpn_core.hashing import content_name, file_hash
+from dfpn_core.models.folder import ModelFolder
 from dfpn_core.recipe import Recipe
 
 _PACKAGE = Path(__file__).parent.parent
@@ -15,6 +15,7 @@ class TrainingJob(BaseModel):
     key: str
     dataset: Path
     recipe: Recipe
+    start: Path | None = None  # The recipe's start, as a local file or model folder.
     minutes: float | None
     folder: Path
     cache_folder: Path
@@ -34,10 +35,13 @@ class TrainingJob(BaseModel):
         return self.folder / "model"
 
 
-def run_key(data_version: str, recipe: Recipe, minutes: float | None) -> str:
+def run_key(
+    data_version: str, recipe: Recipe, minutes: float | None, start: Path | None = None
+) -> str:
     """Runs with one key are the same run: it covers all that decides the weights."""
     source = [
-        (file.relative_to(_PACKAGE).as_posix(), hashlib.sha256(file.read_bytes()).hexdigest())
+        (file.relative_to(_PACKAGE).as_posix(), file_hash(file))
         for file in sorted(_PACKAGE.rglob("*.py"))
     ]
-    return content_name([data_version, recipe.model_dump(mode="json"), minutes, source])
+    weights = start and file_hash(ModelFolder(start).weights_file if start.is_dir() else start)
+    return content_name([data_version, recipe.model_dump(mode="json"), minutes, weights, source])

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import torch
+from numpy.random import SeedSequence
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
@@ -14,7 +15,6 @@ from dfpn_core.models.contract import Detector, Losses
 from dfpn_core.recipe import Recipe
 from dfpn_core.threads import map_ahead
 from dfpn_core.training.average import WeightAverage
-from dfpn_core.training.level_supervision import level_weights
 from dfpn_core.training.optimiser import build_optimiser
 from dfpn_core.training.schedule import Timeline
 from dfpn_core.training.team import Team
@@ -58,13 +58,16 @@ class Learner:
 
     def step(self, step: int, timeline: Timeline, passes: Sequence[Pass]) -> dict[str, Tensor]:
         """Learn from one global batch. Returns, on the device, figures to average over workers."""
-        torch.manual_seed((self._recipe.seed << 32) + step * self._team.size + self._team.rank)
+        (seed,) = SeedSequence([self._recipe.seed, step, self._team.rank]).generate_state(1)
+        torch.manual_seed(int(seed))
+        if timeline.restarts_optimiser(step):
+            self._optimiser.state.clear()
         self._optimiser.zero_grad()
         sums, counts = [], []
         for number, one in enumerate(passes, start=1):
             wait = self._parallel is not None and number < len(passes)
             with self._parallel.no_sync() if self._parallel and wait else nullcontext():
-                losses, weights = self._accumulate(one, timeline.supervises_levels(step))
+                losses, weights = self._accumulate(one, step, timeline)
             sums.append(torch.stack(list(losses.sums.values())).detach().sum(dim=1))
             counts.append(losses.counts)
 
@@ -86,16 +89,14 @@ class Learner:
             **{f"level_weight/{level}": weight for level, weight in enumerate(weights, start=1)},
         }
 
-    def _accumulate(self, one: Pass, supervise_levels: bool) -> tuple[Losses, Tensor]:
+    def _accumulate(self, one: Pass, step: int, timeline: Timeline) -> tuple[Losses, Tensor]:
         """Add one pass's gradient. Returns its losses, with all workers' counts, and weights."""
         batch = one.batch.to(self._compute.device)
         with self._compute.autocast():
             losses: Losses = (self._parallel or self.detector)(batch)
         sums = {name: value * one.counts for name, value in losses.sums.items()}
         counts = self._team.sum(losses.counts * one.counts)
-        weights = torch.ones_like(counts)
-        if supervise_levels:
-            weights = level_weights(counts, self._recipe.level_supervision)
+        weights = timeline.level_weights(step, counts)
         total = (torch.stack(list(sums.values())) * weights).sum()
         torch.autograd.backward(self._scaler.scale(total / self._recipe.batch))
         return Losses(sums, counts), weights

@@ -14,6 +14,9 @@ from dfpn_core.device import Compute, keep_freed_memory
 from dfpn_core.files import atomically
 from dfpn_core.models.build import build_detector
 from dfpn_core.models.folder import ModelCard, ModelFolder, SeenImage
+from dfpn_core.models.frozen_norm import freeze_batch_norm
+from dfpn_core.models.starts.reading import read_start
+from dfpn_core.models.starts.transfer import load_start
 from dfpn_core.training.budget import steps_within
 from dfpn_core.training.checkpoint import load_checkpoint, save_checkpoint
 from dfpn_core.training.history import History
@@ -86,6 +89,11 @@ def train(job: TrainingJob, team: Team) -> Iterator[Progress]:
 def _new_learner(job: TrainingJob, data: TrainingData, compute: Compute, team: Team) -> Learner:
     torch.manual_seed(job.recipe.seed)
     detector = build_detector(job.recipe.model, len(data.dataset.classes))
+    if job.start:
+        load_start(detector, data.dataset.classes, read_start(job.start))
+        # Statistics that nothing has learnt are not worth keeping.
+        if job.recipe.freeze_backbone_norm:
+            freeze_batch_norm(detector.backbone)
     return Learner(detector, job.recipe, compute, team)
 
 
@@ -116,7 +124,7 @@ def _write_model(
     dataset = data.dataset
     card = ModelCard(
         classes=dataset.classes,
-        framing=data.framing,
+        framing=data.views.framing,
         recipe=job.recipe.model_copy(update={"steps": timeline.steps}),
         data_version=dataset.version,
         run_key=job.key,
@@ -126,5 +134,7 @@ def _write_model(
     )
     used = dataset.split("train") + choosing_images(dataset)
     seen = [SeenImage(record.image.sha256, record.stem) for record in used]
+    if job.start and job.start.is_dir():
+        seen = list(dict.fromkeys(seen + ModelFolder(job.start).seen()))
     weights = safetensors.torch.save(history.best_weights)
     ModelFolder.write(job.model_folder, card, weights, seen, history.curves)

@@ -7,10 +7,14 @@ from dfpn_core.recipe import OptimiserSettings
 
 
 def build_optimiser(network: nn.Module, settings: OptimiserSettings) -> torch.optim.Optimizer:
-    trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    weights = [parameter for parameter in network.parameters() if parameter.ndim > 1]
+    biases_and_norms = [parameter for parameter in network.parameters() if parameter.ndim <= 1]
+    decay = settings.weight_decay
     groups = [
-        {"params": [p for p in trained if p.ndim > 1], "weight_decay": settings.weight_decay},
-        # Biases and batch-norm scales do not decay.
-        {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
+        {"params": weights, "weight_decay": decay},
+        {"params": biases_and_norms, "weight_decay": decay * settings.decay_biases_and_norms},
     ]
-    return torch.optim.AdamW(groups, settings.rate, betas=(settings.momentum, 0.999), fused=True)
+    if settings.kind == "sgd":
+        return torch.optim.SGD(groups, settings.rate, settings.momentum, fused=True)
+    adam = torch.optim.AdamW if settings.kind == "adamw" else torch.optim.Adam
+    return adam(groups, settings.rate, betas=(settings.momentum, 0.999), fused=True)

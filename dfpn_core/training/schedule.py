@@ -3,7 +3,11 @@
 import math
 from dataclasses import dataclass
 
-from dfpn_core.recipe import Recipe
+import torch
+from torch import Tensor
+
+from dfpn_core.recipe import CosineSchedule, PeriodicSchedule, Recipe, StepSchedule
+from dfpn_core.training.level_supervision import level_weights
 
 
 @dataclass(frozen=True)
@@ -20,17 +24,27 @@ class Timeline:
         return step * self.recipe.epochs // self.steps
 
     def rate(self, step: int) -> float:
-        schedule = self.recipe.schedule
-        warmup_steps = int(schedule.warmup_share * self.steps)
-        if step < warmup_steps:
-            return self.recipe.optimiser.rate * (step + 1) / warmup_steps
-        fall = (1 + math.cos(math.pi * (step - warmup_steps) / (self.steps - warmup_steps))) / 2
-        share = schedule.final_share + (1 - schedule.final_share) * fall
+        match self.recipe.schedule:
+            case CosineSchedule() as cosine:
+                share = self._cosine_share(cosine, step)
+            case PeriodicSchedule(period_epochs=period, decay=decay):
+                share = decay ** (self.epoch(step) % period)
+            case StepSchedule(drop_epochs=drops, factor=factor):
+                share = factor ** sum(self.epoch(step) >= drop for drop in drops)
         return self.recipe.optimiser.rate * share
 
-    def supervises_levels(self, step: int) -> bool:
-        onset = self.recipe.level_supervision.onset_epoch
-        return onset is not None and self.epoch(step) >= onset
+    def restarts_optimiser(self, step: int) -> bool:
+        schedule = self.recipe.schedule
+        if not isinstance(schedule, PeriodicSchedule):
+            return False
+        before, now = (self.epoch(s) // schedule.period_epochs for s in (step - 1, step))
+        return before != now
+
+    def level_weights(self, step: int, positives: Tensor) -> Tensor:
+        settings = self.recipe.level_supervision
+        if settings.onset_epoch is None or self.epoch(step) < settings.onset_epoch:
+            return torch.ones_like(positives)
+        return level_weights(positives, settings)
 
     def validation_steps(self, least_gap: int) -> set[int]:
         """The step counts after which to validate: the last, and others `least_gap` apart."""
@@ -41,3 +55,10 @@ class Timeline:
             if least_gap <= step <= chosen[-1] - least_gap:
                 chosen.append(step)
         return set(chosen)
+
+    def _cosine_share(self, schedule: CosineSchedule, step: int) -> float:
+        warmup_steps = int(schedule.warmup_share * self.steps)
+        if step < warmup_steps:
+            return (step + 1) / warmup_steps
+        fall = (1 + math.cos(math.pi * (step - warmup_steps) / (self.steps - warmup_steps))) / 2
+        return schedule.final_share + (1 - schedule.final_share) * fall

@@ -55,7 +55,7 @@ def evaluate(
     detections: Annotated[
         Path | None, typer.Option(help="A folder of VisDrone result files, or COCO results.")
     ] = None,
-    protocol: Annotated[Literal["aerial", "coco"], typer.Option()] = "aerial",
+    protocol: Annotated[Literal["aerial", "coco", "visdrone"], typer.Option()] = "aerial",
     as_json: options.AsJson = False,
 ) -> None:
     """Score a model, or detections from elsewhere, on a split."""

@@ -14,7 +14,7 @@ import pytest
 
 from dfpn_core.models.folder import ModelFolder
 from dfpn_core.threads import usable_cores
-from tests.support import DFPN, TINY, dfpn, dfpn_json, sets
+from tests.support import DFPN, TINY, TINY_DMFFPN, dfpn, dfpn_json, sets
 
 pytestmark = pytest.mark.slow
 two_cores = pytest.mark.skipif(usable_cores() < 2, reason="two workers need two cores")
@@ -101,3 +101,14 @@ def test_sigterm_ends_every_process_of_a_run(scenes, home):
             command.send_signal(signal.SIGTERM)
     assert command.returncode == 128 + signal.SIGTERM
     wait_until(lambda: not processes())
+
+
+def test_two_recipes_are_both_registered_and_the_better_is_promoted(scenes, tmp_path):
+    files = []
+    for name, settings in ("dmffpn-r18", TINY_DMFFPN), ("dfpn-n", (*TINY, "steps=120", "batch=8")):
+        files += "--recipe", tmp_path / f"{name}.yaml"
+        files[-1].write_text(dfpn("recipes", name, *sets(*settings)).stdout)
+    outcome = dfpn_json("run", "--data", scenes, *files)
+    versions = {candidate["recipe"]: candidate["version"] for candidate in outcome["candidates"]}
+    assert versions == {"dmffpn-r18": 1, "dfpn-n": 2}
+    assert (outcome["version"], outcome["promoted"]) == (2, True)

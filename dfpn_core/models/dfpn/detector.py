@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from dfpn_core.data.batches import Batch
-from dfpn_core.models.backbones import CSPDarknet
+from dfpn_core.models.backbones import CSPDarknet, ResNet
 from dfpn_core.models.blocks import CBS
 from dfpn_core.models.contract import Detector, Found, Losses
 from dfpn_core.models.dfpn.decode import Predictions, decode
@@ -23,14 +23,20 @@ class DFPN(Detector):
         self.settings = settings
         width, depth = _SIZES[settings.size]
         head_width = 4 * width
-        self.backbone = CSPDarknet(width, depth)
-        c0, *pyramid_inputs = self.backbone.channels
+        name = settings.backbone
+        self.backbone = backbone = (
+            CSPDarknet(width, depth) if name == "cspdarknet" else ResNet(name)
+        )
+        c0, *pyramid_inputs = backbone.channels
         pyramid = 4 * width, 8 * width, 16 * width
         self.neck = PAFPN(pyramid_inputs, pyramid, depth, bottom_up=settings.neck == "pafpn")
         self.locs = nn.ModuleList(CBS(channels, head_width) for channels in self.neck.channels)
         self.scam = SCAM(c0, head_width, depth, len(pyramid)) if settings.scam else None
         class_inputs = 2 * head_width if settings.scam else head_width
         self.heads = nn.ModuleList(Head(head_width, class_inputs, classes) for _ in pyramid)
+
+    def classifiers(self) -> list[nn.Module]:
+        return [head.get_submodule("classes") for head in self.heads]
 
     def predict_cells(self, images: Tensor) -> Predictions:
         c0, *pyramid_inputs = self.backbone(images)

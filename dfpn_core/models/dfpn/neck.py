@@ -18,7 +18,7 @@ class PAFPN(nn.Module):
         super().__init__()
         (c1, c2, c3), (p1, p2, p3) = inputs, outputs
         self.bottom_up = bottom_up
-        self.channels = (p1, p2, p3) if bottom_up else (p1, p1, p2)
+        self.channels = p1, p2, p3 if bottom_up else c3
         self.reduce3 = CBS(c3, p2)
         self.top_down2 = CSP(p2 + c2, p2, depth, shortcut=False)
         self.reduce2 = CBS(p2, p1)
@@ -30,13 +30,14 @@ class PAFPN(nn.Module):
             self.bottom_up3 = CSP(2 * p2, p3, depth, shortcut=False)
 
     def forward(self, c1: Tensor, c2: Tensor, c3: Tensor) -> list[Tensor]:
-        p3 = self.reduce3(c3)
-        p2 = self.reduce2(self.top_down2(torch.cat([_doubled(p3), c2], dim=1)))
-        p1 = self.top_down1(torch.cat([_doubled(p2), c1], dim=1))
-        if self.bottom_up:
-            p2 = self.bottom_up2(torch.cat([self.halve1(p1), p2], dim=1))
-            p3 = self.bottom_up3(torch.cat([self.halve2(p2), p3], dim=1))
-        return [p1, p2, p3]
+        top = self.reduce3(c3)
+        p2 = self.top_down2(torch.cat([_doubled(top), c2], dim=1))
+        middle = self.reduce2(p2)
+        p1 = self.top_down1(torch.cat([_doubled(middle), c1], dim=1))
+        if not self.bottom_up:
+            return [p1, p2, c3]
+        p2 = self.bottom_up2(torch.cat([self.halve1(p1), middle], dim=1))
+        return [p1, p2, self.bottom_up3(torch.cat([self.halve2(p2), top], dim=1))]
 
 
 class SCAM(nn.Module):

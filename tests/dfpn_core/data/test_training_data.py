@@ -7,10 +7,12 @@ import torch
 from dfpn_core.data.batches import TrainingData
 from dfpn_core.data.cache import ImageCache
 from dfpn_core.data.colour import draw_colour_map, recolour
-from dfpn_core.data.framing import Framing, choose_framing
+from dfpn_core.data.framing import Framing
 from dfpn_core.data.images import decode
 from dfpn_core.data.sampling import SampleOrder
-from dfpn_core.data.views import Crops, View
+from dfpn_core.data.views import build_views
+from dfpn_core.data.views.crops import Crops
+from dfpn_core.data.views.view import View
 from dfpn_core.recipe import ColourJitter
 from dfpn_core.recipes import load_recipe
 from tests.support import TINY, labels, record
@@ -21,13 +23,13 @@ NATIVE = Framing(scale=1, crop_px=192)
 
 @pytest.mark.parametrize("photo", [(640, 512), (5472, 3648)])
 def test_tiny_objects_keep_their_pixels_in_any_photo(photo):
-    assert choose_framing(CROPS, [record([(0, 0, 12, 16)], size=photo)]) == NATIVE
+    assert Crops(CROPS, [record([(0, 0, 12, 16)], size=photo)]).framing == NATIVE
 
 
 @pytest.mark.parametrize("sides", [[300], [2000], [10, 200], [10, 1500]])
 def test_each_class_fits_in_a_crop(sides):
     boxes = [(0, 0, side, side) for side in sides]
-    framing = choose_framing(CROPS, [record(boxes, range(len(sides)), size=(5472, 3648))])
+    framing = Crops(CROPS, [record(boxes, range(len(sides)), size=(5472, 3648))]).framing
     assert 20 < max(sides) * framing.scale * max(CROPS.zoom) <= framing.crop_px <= 384
 
 
@@ -37,8 +39,9 @@ def test_boxes_follow_the_pixels(seed, shrink):
     image = record([(300, 200, 340, 230)])
     pixels = np.zeros((512, 640, 3), np.uint8)
     pixels[200:230, 300:340] = 255
-    crops = Crops(CROPS.model_copy(update={"near_object": 1}), NATIVE, [image])
-    view, canvas = crops.view(0, np.random.default_rng(seed)), np.empty((192, 192, 3), np.uint8)
+    crops = Crops(CROPS.model_copy(update={"near_object": 1}), [image])
+    view, canvas = crops.draw(0, np.random.default_rng(seed)), np.empty((192, 192, 3), np.uint8)
+    view = view.flipped() if seed % 2 else view
     view.paint(pixels[::shrink, ::shrink].copy(), (640, 512), canvas)
     rows, columns = np.nonzero(canvas[..., 0] > 127)
     painted = columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
@@ -51,9 +54,33 @@ def test_a_mostly_hidden_object_is_ignored_not_background():
     assert (boxes.tolist(), ignored.tolist()) == ([[92, 0, 100, 9]], [[98, 0, 100, 9]])
 
 
+def test_without_ignoring_whatever_shows_is_learnt():
+    view = View(np.ones(2), np.zeros(2), 100, 100)
+    boxes, _, ignored = view.targets(labels([(98, 0, 108, 9)], ignored=[(0, 0, 9, 9)]), False)
+    assert (boxes.tolist(), ignored.tolist()) == ([[98, 0, 100, 9]], [])
+
+
+def test_the_dfpn_papers_views():
+    settings = load_recipe("dfpn-paper-visdrone", ["input.test_size_px=768"]).input
+    views, rng = build_views(settings, [record(size=(2000, 1000))]), np.random.default_rng(0)
+    drawn = [views.draw(0, rng) for _ in range(500)]
+    assert {(view.width, view.height) for view in drawn} == {(640, 640)}
+    shown = np.array([view.stretch * (2000, 1000) for view in drawn])
+    assert np.percentile(shown.max(axis=1), [0, 100]) == pytest.approx([160, 1280], abs=15)
+    assert np.ptp(shown[:, 0] / shown[:, 1]) > 2
+    assert views.framing.resized(2000, 1000) == (768, 384)
+
+
+def test_the_dmffpn_papers_views():
+    views = build_views(load_recipe("dmffpn-paper").input, [record(size=(1360, 765))])
+    view = views.draw(0, np.random.default_rng(0))
+    assert (view.width, view.height) == views.framing.resized(765, 1360)[::-1] == (1422, 800)
+    assert view.targets(labels([(0, 0, 1360, 765)]))[0].tolist() == [[0, 0, 1422, 800]]
+
+
 def test_a_rare_class_is_drawn_by_the_square_root_of_its_count():
     records = [record([(0, 0, 9, 9)] * 100), record([(0, 0, 9, 9)], [1]), record()]
-    weights = Crops(CROPS, NATIVE, records).image_weights
+    weights = Crops(CROPS, records).image_weights
     np.testing.assert_allclose(weights, 0.8 * np.array([10, 1, 0]) / 11 + 0.2 / 3)
 
 

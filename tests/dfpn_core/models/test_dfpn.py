@@ -93,9 +93,9 @@ def test_size_m_without_scam_is_yolox_m():
 
 
 @pytest.mark.parametrize("scam", [True, False])
-@pytest.mark.parametrize("neck", ["pafpn", "fpn"])
-def test_every_parameter_gets_a_gradient_on_an_empty_image(neck, scam):
-    network = DFPN(DfpnSettings(size="n", neck=neck, scam=scam), classes=2)
+@pytest.mark.parametrize("variant", [{}, {"neck": "fpn"}, {"backbone": "resnet18"}])
+def test_every_parameter_gets_a_gradient_on_an_empty_image(variant, scam):
+    network = DFPN(DfpnSettings(size="n", scam=scam, **variant), classes=2)
     sum(network(batch(torch.rand(2, 3, 64, 96) * 255)).sums.values()).sum().backward()
     assert all(p.grad is not None and p.grad.isfinite().all() for p in network.parameters())
 

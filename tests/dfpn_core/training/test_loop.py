@@ -1,10 +1,13 @@
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
 
+import dfpn_core
 from dfpn_core.data.batches import TrainingData
 from dfpn_core.device import Compute
 from dfpn_core.errors import UserError
+from dfpn_core.hashing import file_hash
 from dfpn_core.models.build import build_detector
 from dfpn_core.recipes import load_recipe
 from dfpn_core.training.checkpoint import load_checkpoint, save_checkpoint
@@ -15,7 +18,7 @@ from dfpn_core.training.loop import train
 from dfpn_core.training.schedule import Timeline
 from dfpn_core.training.team import Team
 from dfpn_core.training.validation import Validation
-from tests.support import TINY, finish, tiny_job
+from tests.support import TINY, TINY_DMFFPN, finish, tiny_job
 
 on_cpu = pytest.mark.skipif(torch.cuda.is_available(), reason="bit-for-bit holds on a CPU")
 
@@ -39,6 +42,24 @@ def test_a_resumed_run_equals_an_uninterrupted_one(dataset, tmp_path):
     for file in whole.path.iterdir():
         assert file.read_bytes() == (job.model_folder / file.name).read_bytes(), file.name
     assert [weight for _, weight in whole.curves()["level_weight/3"]] == [1, 1, 2, 2, 2, 2]
+
+
+@on_cpu
+@pytest.mark.parametrize("optimiser", ["sgd", "adam"])
+def test_dmffpn_resumes_bit_for_bit_and_predicts(dataset, tmp_path, optimiser):
+    periods = "epochs=4", "steps=4", "schedule={kind: periodic, period_epochs: 3, decay: 0.5}"
+    recipe = load_recipe("dmffpn-r18", [*TINY_DMFFPN, *periods, f"optimiser.kind={optimiser}"])
+    whole = finish(tiny_job(dataset, tmp_path / "whole", recipe=recipe))
+    resumed = finish(interrupted(tiny_job(dataset, tmp_path / "resumed", recipe=recipe), after=1))
+    assert file_hash(whole.weights_file) == file_hash(resumed.weights_file)
+    (found,) = dfpn_core.load(whole.path).predict(np.zeros((40, 70, 3), np.uint8), min_score=0)
+    assert len(found)
+
+
+def test_each_period_starts_a_new_optimiser(dataset, tmp_path):
+    periods = "epochs=6", "schedule={kind: periodic, period_epochs: 3, decay: 0.5}"
+    job = interrupted(tiny_job(dataset, tmp_path, *periods), after=5)
+    assert load_checkpoint(job.checkpoint_file)["learner"]["moments"]["0"]["step"] == 2
 
 
 @on_cpu

@@ -32,7 +32,8 @@ def test_the_rate_warms_up_and_falls_by_a_cosine():
 @pytest.mark.parametrize("steps", [10, 1000])
 def test_the_onset_keeps_its_place_in_a_run_of_any_length(steps):
     timeline = Timeline(load_recipe("dfpn-m"), steps)
-    assert next(filter(timeline.supervises_levels, range(steps))) == 0.8 * steps
+    tops = [timeline.level_weights(step, torch.ones(3))[2] for step in range(steps)]
+    assert tops.index(2) == 0.8 * steps
 
 
 def test_validations_thin_out_when_they_would_crowd_a_short_run():
@@ -40,3 +41,35 @@ def test_validations_thin_out_when_they_would_crowd_a_short_run():
     assert timeline.validation_steps(least_gap=100) == {250, 500, 750, 1000}
     assert timeline.validation_steps(least_gap=300) == {500, 1000}
     assert timeline.validation_steps(least_gap=5000) == {1000}
+
+
+@pytest.mark.parametrize(
+    ("name", "epoch", "rate", "weights"),
+    [
+        ("dfpn-paper-visdrone", 0, 1e-4, [1, 1, 1]),
+        ("dfpn-paper-visdrone", 1, 0.92e-4, [1, 1, 1]),
+        ("dfpn-paper-visdrone", 40, 1e-4, [1, 1, 1]),
+        ("dfpn-paper-visdrone", 159, 3.8701e-6, [1, 1, 1]),
+        ("dfpn-paper-visdrone", 160, 1e-4, [1, 1.75, 2]),
+        ("dfpn-paper-visdrone", 199, 3.8701e-6, [1, 1.75, 2]),
+        ("dfpn-paper-uavdt", 39, 3.8701e-6, [1, 1, 1]),
+        ("dfpn-paper-uavdt", 40, 1e-4, [1, 1.75, 2]),
+        ("dfpn-paper-uavdt", 42, 0.8464e-4, [1, 1.75, 2]),
+    ],
+)
+def test_the_dfpn_papers_rate_and_level_weights(name, epoch, rate, weights):
+    recipe, steps_an_epoch = load_recipe(name), 1618
+    assert recipe.epochs == {"dfpn-paper-visdrone": 200, "dfpn-paper-uavdt": 80}[name]
+    timeline = Timeline(recipe, recipe.epochs * steps_an_epoch)
+    for step in epoch * steps_an_epoch, (epoch + 1) * steps_an_epoch - 1:
+        assert timeline.rate(step) == pytest.approx(rate, rel=1e-4)
+        assert timeline.level_weights(step, torch.tensor([110.0, 35, 10])).tolist() == weights
+        assert timeline.restarts_optimiser(step) == (step % (40 * steps_an_epoch) == 0)
+
+
+def test_the_dmffpn_papers_rate():
+    recipe = load_recipe("dmffpn-paper")
+    timeline = Timeline(recipe, recipe.steps)
+    rates = [timeline.rate(step) for step in (0, 69_999, 70_000, 84_999)]
+    assert (recipe.steps, rates) == (85_000, pytest.approx([0.00125, 0.00125, 0.000125, 0.000125]))
+    assert timeline.level_weights(84_999, torch.ones(1)).tolist() == [1]

@@ -1,0 +1,78 @@
+"""Getting a recipe's starting weights onto this machine, once."""
+
+import re
+import shutil
+from http.client import HTTPException
+from pathlib import Path, PurePosixPath
+from urllib.parse import urlsplit
+from urllib.request import urlopen
+
+from components.events import note
+from components.locks import exclusively
+from components.models import find_model
+from components.workspace import Workspace
+from dfpn_core.errors import UserError
+from dfpn_core.files import atomically
+from dfpn_core.hashing import content_name
+from dfpn_core.models.folder import ModelFolder
+from dfpn_core.recipe import Recipe
+
+_SILENCE_S = 60
+# Only timm's own names, so that a mistyped path never becomes a request to the hub.
+_HUB_NAME = re.compile(r"timm/[\w.-]+")
+
+
+def fetch_start(recipe: Recipe) -> Path | None:
+    """The local file or model folder that `recipe.start` stands for."""
+    start = recipe.start
+    if start is None:
+        return None
+    try:
+        if start.startswith(("http://", "https://")):
+            return _download(start)
+        if start.startswith("models:") or Path(start).expanduser().exists():
+            return _require_whole(find_model(start).path.resolve())
+        if _HUB_NAME.fullmatch(start):
+            return _from_hub(start)
+        raise FileNotFoundError("no such file or folder")
+    except (OSError, HTTPException, ValueError, UserError) as error:
+        reason = str(error).strip().partition("\n")[0].rstrip(".")
+        raise UserError(
+            f"Cannot get {start}, the starting weights of {recipe.name}: {reason}. Supply the file "
+            "with --set start=PATH, or train from scratch with --set start=null."
+        ) from error
+
+
+def _require_whole(path: Path) -> Path:
+    if path.is_dir() and not ModelFolder(path).is_whole():
+        raise FileNotFoundError("it is a folder, but not a whole model's")
+    return path
+
+
+def _download(url: str) -> Path:
+    suffix = PurePosixPath(urlsplit(url).path).suffix
+    file = Workspace.from_environment().cache / "weights" / (content_name([url]) + suffix)
+    with exclusively(file, "Waiting for another process to download the starting weights."):
+        if not file.exists():
+            from dfpn_core.models.starts.reading import read_start  # Needs torch.
+
+            note(f"Downloading {url}")
+            with atomically(file) as draft, urlopen(url, timeout=_SILENCE_S) as response:
+                with draft.open("wb") as stream:
+                    shutil.copyfileobj(response, stream)
+                # Not every server states a length, so reading it is the proof that it is whole.
+                try:
+                    read_start(draft)
+                except UserError as error:
+                    raise OSError("the download is cut short, or is not such weights") from error
+    return file
+
+
+def _from_hub(name: str) -> Path:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    file = try_to_load_from_cache(name, "model.safetensors")
+    if not isinstance(file, str):
+        note(f"Downloading {name} from Hugging Face")
+        file = hf_hub_download(name, "model.safetensors")
+    return Path(file)

@@ -1,0 +1,65 @@
+"""From the matcher's table to precision and recall."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from dfpn_core.data.records import Floats, Integers
+from dfpn_core.evaluation.matching import IOU_THRESHOLDS, Matches
+from dfpn_core.evaluation.scores import Metrics
+
+_RECALL_POINTS = np.linspace(0, 1, 101)
+_AT_50, _AT_75 = 0, 5  # Positions in IOU_THRESHOLDS.
+
+# The best precision at or after each hit, and the number of objects -> AP.
+Area = Callable[[Floats, int], float]
+
+
+def sampled_area(envelope: Floats, objects: int) -> float:
+    reached = np.searchsorted(np.arange(1, len(envelope) + 1) / objects, _RECALL_POINTS)
+    return float(np.append(envelope, 0.0)[reached].mean())
+
+
+def exact_area(envelope: Floats, objects: int) -> float:
+    return float(envelope.sum() / objects)
+
+
+def average_precision(matches: Matches, objects: Integers, area: Area) -> Floats:
+    """`objects` is (classes, size bands). -> (classes, size bands, thresholds); NaN if none."""
+    precision = np.full((*objects.shape, len(IOU_THRESHOLDS)), np.nan)
+    by_score = np.argsort(-matches.scores, kind="stable")
+    for label in np.flatnonzero(objects[:, 0]):
+        rows = by_score[matches.classes[by_score] == label]
+        hits = matches.hits[rows].transpose(1, 2, 0).copy()
+        counted = hits | matches.false_alarms[rows].transpose(1, 2, 0)
+        for band in np.flatnonzero(objects[label]):
+            precision[label, band] = [
+                area(_envelope(np.flatnonzero(hit[count])), objects[label, band])
+                for hit, count in zip(hits[band], counted[band], strict=True)
+            ]
+    return precision
+
+
+def recall(matches: Matches, objects: Integers, limit: int) -> Floats:
+    """(classes,) -> (classes,), averaged over the thresholds; NaN where there is no object."""
+    rows = matches.ranks < limit
+    found = np.bincount(matches.classes[rows], matches.hits[rows, 0].mean(axis=1), len(objects))
+    return found / np.where(objects > 0, objects, np.nan)
+
+
+def ap_metrics(precision: Floats) -> Metrics:
+    """From (..., thresholds)."""
+    return {
+        "AP": mean(precision),
+        "AP50": mean(precision[..., _AT_50]),
+        "AP75": mean(precision[..., _AT_75]),
+    }
+
+
+def mean(values: Floats) -> float | None:
+    return None if np.isnan(values).all() else float(np.nanmean(values))
+
+
+def _envelope(hit_positions: Integers) -> Floats:
+    precision = np.arange(1, len(hit_positions) + 1) / (hit_positions + 1)
+    return np.maximum.accumulate(precision[::-1])[::-1]

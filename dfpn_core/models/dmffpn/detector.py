@@ -1,0 +1,52 @@
+"""The whole DMFFPN network."""
+
+from torch import Tensor, nn
+
+from dfpn_core.data.batches import Batch
+from dfpn_core.models.backbones import ResNet
+from dfpn_core.models.contract import Detector, Found, Losses
+from dfpn_core.models.dmffpn.cascade import Cascade
+from dfpn_core.models.dmffpn.neck import DensePyramid
+from dfpn_core.models.dmffpn.pooling import RegionPool
+from dfpn_core.models.dmffpn.rpn import RPN, Anchors
+from dfpn_core.models.suppression import suppress
+from dfpn_core.recipe import DetectionSettings, DmffpnSettings
+
+_MOST_PROPOSALS = 20_000  # Suppression is quadratic.
+
+
+class DMFFPN(Detector):
+    def __init__(self, settings: DmffpnSettings, classes: int) -> None:
+        super().__init__()
+        self.settings = settings
+        self.backbone = backbone = ResNet(settings.backbone)
+        self.neck = DensePyramid(backbone.channels, settings)
+        self.rpn = RPN(settings)
+        self.cascade = Cascade(classes, settings)
+
+    def classifiers(self) -> list[nn.Module]:
+        return [stage.classes for stage in self.cascade.stages]
+
+    def forward(self, batch: Batch) -> Losses:
+        count, _, height, width = batch.images.shape
+        pool, anchors = self._first_stage(batch.images)
+        regions = self.rpn.propose(anchors, height, width, self.settings.train_proposals)
+        targets = batch.by_image()
+        sums = self.rpn.losses(anchors, targets)
+        sums |= self.cascade.losses(pool, regions, targets, height, width)
+        # Each is a sum of per-image means, so images are what is counted.
+        counts = batch.images.new_full((1,), count)
+        return Losses({name: value[None] for name, value in sums.items()}, counts)
+
+    def detect(self, images: Tensor, settings: DetectionSettings) -> list[Found]:
+        _, _, height, width = images.shape
+        pool, anchors = self._first_stage(images)
+        by_area = self.settings.test_proposals_a_megapixel * height * width // 10**6
+        count = max(self.settings.test_proposals, min(by_area, _MOST_PROPOSALS))
+        regions = self.rpn.propose(anchors, height, width, count)
+        found = self.cascade.predict(pool, regions, height, width)
+        return [suppress(boxes, scores, settings) for boxes, scores in found]
+
+    def _first_stage(self, images: Tensor) -> tuple[RegionPool, Anchors]:
+        pyramid = self.neck(self.backbone(images))
+        return RegionPool(pyramid, self.settings.pooled_size), self.rpn(pyramid)

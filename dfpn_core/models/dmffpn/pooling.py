@@ -1,0 +1,61 @@
+"""RoIAlign over a pyramid: each region is read from the level that suits its size."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from dfpn_core.boxes import area
+from dfpn_core.models.dmffpn.neck import STRIDES
+
+_FINEST_LEVEL_PX = 56  # FPN's rule: a region of 224 px is read at stride 16.
+_SAMPLES_A_BIN_SIDE = 2
+
+
+class RegionPool:
+    """Gives what torchvision's `roi_align` gives with `aligned=True` and `sampling_ratio=2`.
+
+    On a CPU that operator uses one core and reads one channel at a time. Here a bin is a weighted
+    sum of rows of one table, which holds every cell of the channels-last pyramid.
+    """
+
+    def __init__(self, pyramid: Sequence[Tensor], size: int) -> None:
+        tables = [map_.permute(0, 2, 3, 1).flatten(0, 2) for map_ in pyramid]
+        self._table, self._size = torch.cat(tables).float(), size
+        levels, first_row = [], 0
+        for map_, stride, table in zip(pyramid, STRIDES, tables, strict=True):
+            levels.append((first_row, stride, *map_.shape[2:]))
+            first_row += len(table)
+        self._levels = torch.tensor(levels, device=self._table.device)
+
+    def __call__(self, regions: Sequence[Tensor]) -> Tensor:
+        """Each image's (N_i, 4) regions -> (sum of N_i, size x size x channels)."""
+        boxes = torch.cat(list(regions))
+        images = torch.cat([torch.full_like(some[:, :1], i) for i, some in enumerate(regions)])
+        level = (area(boxes).sqrt() / _FINEST_LEVEL_PX).log2().clamp(0, len(STRIDES) - 1).long()
+        first_row, stride, rows, columns = self._levels[level].split(1, dim=1)
+
+        x, x_weights = self._taps(boxes[:, 0::2] / stride, columns)
+        y, y_weights = self._taps(boxes[:, 1::2] / stride, rows)
+        row_starts = first_row[..., None] + (images.long() * rows)[..., None] * columns[..., None]
+        cells = (row_starts + y * columns[..., None])[:, :, None, :, None] + x[:, None, :, None]
+        weights = y_weights[:, :, None, :, None] * x_weights[:, None, :, None]
+        bins = functional.embedding_bag(
+            cells.flatten(3).flatten(0, 2),
+            self._table,
+            mode="sum",
+            per_sample_weights=weights.flatten(3).flatten(0, 2),
+        )
+        return bins.view(len(boxes), self._size**2 * self._table.shape[1])
+
+    def _taps(self, spans: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
+        """Along one axis, the cells that each bin reads and their weights: both (N, size, taps)."""
+        count = self._size * _SAMPLES_A_BIN_SIDE
+        shares = (torch.arange(count, device=spans.device) + 0.5) / count
+        points = (spans[:, :1].lerp(spans[:, 1:], shares) - 0.5).clamp(min=0).minimum(length - 1)
+        before = points.long()
+        cells = torch.stack([before, (before + 1).minimum(length - 1)], dim=2)
+        weights = torch.stack([1 - points.frac(), points.frac()], dim=2) / _SAMPLES_A_BIN_SIDE
+        shape = len(spans), self._size, 2 * _SAMPLES_A_BIN_SIDE
+        return cells.view(shape), weights.view(shape)

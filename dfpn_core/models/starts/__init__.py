@@ -1,0 +1,1 @@
+"""Starting training from weights that were learnt elsewhere."""

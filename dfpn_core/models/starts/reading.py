@@ -1,0 +1,73 @@
+"""Recognising a start by its content, and giving its weights our names."""
+
+import pickle
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+
+from dfpn_core.errors import UserError
+from dfpn_core.models.folder import ModelFolder
+from dfpn_core.models.starts import yolox
+
+# YOLOX's trainer saves its best AP beside the weights as a NumPy number, in either's spelling.
+_NUMPY_SCALAR = np.float64().__reduce__()[0]
+_HARMLESS: list[Any] = [
+    _NUMPY_SCALAR,
+    (_NUMPY_SCALAR, "numpy.core.multiarray.scalar"),
+    np.dtype,
+    np.dtypes.Float64DType,
+]
+
+
+class Start(NamedTuple):
+    path: Path
+    weights: dict[str, Tensor]
+    classes: tuple[str, ...] = ()
+    scope: str = ""  # It must fill every key with this prefix.
+
+
+def read_start(path: Path) -> Start:
+    """`path` is one of our model folders, a YOLOX checkpoint, or an ImageNet ResNet's weights."""
+    if path.is_dir():
+        model = ModelFolder(path)
+        return Start(path, _read_tensors(model.weights_file), model.card.classes)
+    tensors = _read_tensors(path)
+    if yolox.STEM in tensors:
+        return Start(path, *yolox.adapt(tensors))
+    if "layer4.0.conv1.weight" in tensors:
+        scope = "backbone.resnet."
+        weights = {scope + key: t for key, t in tensors.items() if not key.startswith("fc.")}
+        return Start(path, weights, scope=scope)
+    raise UserError(
+        f"{path} holds neither a YOLOX nor a ResNet. Give one of those or a dfpn model's folder "
+        "with --set start=PATH, or train from scratch with --set start=null."
+    )
+
+
+def _read_tensors(file: Path) -> dict[str, Tensor]:
+    try:
+        if file.suffix == ".safetensors":
+            return load_file(file)
+        with torch.serialization.safe_globals(_HARMLESS):
+            saved = torch.load(file, "cpu", weights_only=True)
+        return {key: t for key, t in saved.get("model", saved).items() if isinstance(t, Tensor)}
+    # What torch's unpickler raises depends on which bytes it trips over.
+    except (
+        pickle.UnpicklingError,
+        SafetensorError,
+        OSError,
+        EOFError,
+        RuntimeError,
+        LookupError,
+        ValueError,
+        AttributeError,
+    ) as error:
+        raise UserError(
+            f"{file} is not a whole file of plain weights. Get it again and give it with "
+            "--set start=PATH, or train from scratch with --set start=null."
+        ) from error
