@@ -28,3 +28,16 @@ def test_visdrone_sample_runs(real_data, isolated, workers):
     outcome = dfpn_json(*run, "--minutes", 0.5, "--workers", workers, prefix=isolated)
     assert (outcome["name"], outcome["version"]) == ("visdrone", 1)
     assert outcome["candidates"][0]["scores"]["aerial"]["images"] == 13
+
+
+def test_dmffpn_r18_on_hit_uav(real_data):
+    options = "--data", real_data / "hit-uav", "--recipe", "dmffpn-r18", "--minutes", 20 * SLOWDOWN
+    assert coco_ap(dfpn_json("run", *options)["candidates"][0]) >= 0.25
+
+
+def test_the_better_of_two_detectors_is_promoted(real_data):
+    recipes = "--recipe", "dmffpn-r18", "--recipe", "dfpn-n"
+    outcome = dfpn_json("run", "--data", real_data / "hit-uav", *recipes, "--minutes", 2)
+    worse, better = sorted(outcome["candidates"], key=coco_ap)
+    assert {worse["version"], better["version"]} == {1, 2}
+    assert (outcome["promoted"], outcome["champion"]) == (True, better["version"])

@@ -10,6 +10,7 @@ from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.records import Record, Split
 from dfpn_core.data.splits import choosing_images
 from dfpn_core.detections import Detections
+from dfpn_core.device import keep_freed_memory
 from dfpn_core.errors import UserError
 from dfpn_core.evaluation.protocols import score, score_part
 from dfpn_core.evaluation.result_files import read_detections
@@ -50,6 +51,7 @@ def score_files(data: Data, detections: Path, split: Split, protocol: ProtocolNa
 def detect(
     model: ModelFolder, dataset: Dataset, records: Sequence[Record], task: str
 ) -> list[Detections]:
+    keep_freed_memory()
     report, found = ProgressReporter(task), []
     for detections in dfpn_core.load(model.path).predict_records(dataset, records):
         found.append(detections)

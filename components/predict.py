@@ -9,6 +9,7 @@ from typing import Any
 
 from components.events import ProgressReporter
 from dfpn_core.data.images import IMAGE_SUFFIXES, UnreadableImageError
+from dfpn_core.device import keep_freed_memory
 from dfpn_core.errors import UserError
 from dfpn_core.files import atomically, visible_files
 from dfpn_core.inference.drawing import draw
@@ -24,6 +25,7 @@ def predict(
     model: ModelFolder, inputs: Sequence[Path], min_score: float, out: Path | None
 ) -> list[dict[str, Any]]:
     """A result for each image. One that cannot be read gets an `error`, and the rest go on."""
+    keep_freed_memory()
     files = _image_files(inputs)
     predictor, report = Predictor.open(model.path), ProgressReporter("predict")
     results: dict[Path, dict[str, Any]] = {f: {"file": str(f), "detections": []} for f in files}
