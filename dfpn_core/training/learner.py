@@ -51,6 +51,8 @@ class Learner:
         on_gpu = self._compute.device.type == "cuda"
 
         def load(step: int) -> list[Pass]:
+            if on_gpu:  # A new thread would pin its memory through the first GPU.
+                torch.cuda.set_device(self._compute.device)
             return [Pass(data.load(step, slots or [0], on_gpu), bool(slots)) for slots in share]
 
         # On a CPU, more threads would only take cores from the network.

@@ -62,12 +62,12 @@ def rows(file: Path) -> Iterator[Row]:
     """The rows of a label or result file: `x,y,w,h,score,category,truncation,occlusion`."""
     text = file.read_text("utf-8-sig", errors="replace")
     for line, row in enumerate(text.splitlines(), start=1):
-        if not (row := row.strip(", \t")):
+        if not (row := row.rstrip(", \t")):
             continue
         try:
-            x, y, width, height, score, category, *_ = map(float, row.split(","))
-            if not category.is_integer():
-                raise ValueError(category)
+            x, y, width, height, score, category, *flags = map(float, row.split(","))
+            if len(flags) > 2 or not category.is_integer():
+                raise ValueError(row)
         except ValueError:
             raise UserError(
                 f"{file}, line {line}: expected VisDrone's comma-separated "

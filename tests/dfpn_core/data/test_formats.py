@@ -38,7 +38,10 @@ def test_visdrone_files_as_people_save_them(tmp_path_factory, rows, start, comma
     assert [(box.box, box.label) for box in boxes] == expected
 
 
-@pytest.mark.parametrize("row", ["3 0.5 0.5 0.1 0.1", "1,2,3,4", "1,2,3,4,1,12,0,0"])
+@pytest.mark.parametrize(
+    "row",
+    ["3 0.5 0.5 0.1 0.1", "1,2,3,4", "1,2,3,4,1,12,0,0", ",2,3,4,1,4,0,0", "1,5,2,3,4,1,4,0,0"],
+)
 def test_a_foreign_row_is_refused_by_file_and_line(tmp_path, row):
     with pytest.raises(UserError, match=r"0000001_1\.txt, line 2"):
         visdrone_boxes(tmp_path, f"1,2,3,4,1,4,0,0\n{row}\n")

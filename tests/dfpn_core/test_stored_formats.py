@@ -1,0 +1,57 @@
+"""Format 1, spelled out. If a change fails these, users' files need a version and a migration."""
+
+import json
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import torch
+
+from dfpn_core.data.dataset import Dataset
+from dfpn_core.hashing import content_name
+from dfpn_core.models.build import build_detector
+from dfpn_core.models.folder import ModelFolder
+from dfpn_core.recipe import DfpnSettings, DmffpnSettings
+
+
+def test_a_format_1_dataset_opens_and_keeps_its_version(tmp_path):
+    image = {"sha256": "ab", "width": 9, "height": 8}
+    row = image | {"shard": "s.parquet", "row_group": 0, "row": 0}
+    row |= {"name": "a.jpg", "split": "val", "group": "a", "classes": [0]}
+    row |= {"boxes": [[1, 2, 3, 4.5]], "difficult": [True], "crowd": [False], "ignored": []}
+    table = pa.Table.from_pylist([row])
+    for column in "boxes", "ignored":
+        boxes = pa.array([row[column]], pa.list_(pa.list_(pa.float64(), 4)))
+        table = table.drop_columns(column).append_column(column, boxes)
+    header = json.dumps({"format": 1, "version": "v", "classes": ["car"]})
+    (tmp_path / "versions").mkdir(), (tmp_path / "shards").mkdir()
+    pq.write_table(table.replace_schema_metadata({"dfpn": header}), tmp_path / "versions/v.parquet")
+    pq.write_table(pa.Table.from_pylist([image | {"bytes": b"x"}]), tmp_path / "shards/s.parquet")
+
+    dataset = Dataset.open(tmp_path / "versions/v.parquet")
+    (record,) = dataset.split("val")
+    assert (record.labels.boxes.tolist(), dataset.shards.read(record.image)) == (row["boxes"], b"x")
+    assert Dataset.create(tmp_path, dataset.classes, dataset.records).version == "55375125e7b40c12"
+
+
+@pytest.mark.parametrize(
+    ("settings", "names_and_shapes"),
+    [
+        (DfpnSettings(size="n"), "88e3a2a21086a8d3"),
+        (DmffpnSettings(backbone="resnet18"), "e0f3238e8f878890"),
+    ],
+    ids=["dfpn", "dmffpn"],
+)
+def test_format_1_weights_keep_their_names_and_shapes(settings, names_and_shapes):
+    with torch.device("meta"):
+        state = build_detector(settings, classes=3).state_dict()
+    assert content_name(sorted((k, t.shape) for k, t in state.items())) == names_and_shapes
+
+
+def test_a_format_1_card_keeps_every_value(tmp_path):
+    text = Path(__file__).with_name("model-format-1.json").read_text()
+    (tmp_path / "model.json").write_text(text)
+    assert json.loads(ModelFolder(tmp_path).card.model_dump_json(exclude_unset=True)) == json.loads(
+        text
+    )
