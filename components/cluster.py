@@ -56,10 +56,13 @@ def run_on_workers(work: Callable[[Team], None], workers: int, name: str) -> Non
         def worker() -> None:
             os.environ["HOME"] = users_home
             torch.set_num_threads(threads)
+            if mistake.exists():  # A restart would only meet it again.
+                return
             try:
                 work(Team(torch.distributed.group.WORLD))
-            except UserError as error:  # Trying again would not help.
+            except UserError as error:
                 mistake.write_text(str(error), "utf-8")
+                raise  # Ray then ends the others, which may be waiting for this one.
 
         scaling = ScalingConfig(
             num_workers=workers,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import dfpn_core
-from components.events import ProgressReporter
+from components.events import ProgressReporter, note
 from components.results import Data, Evaluated, Trained
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.records import Record, Split
@@ -45,6 +45,8 @@ def score_model(data: Data, model: ModelFolder, split: Split, protocol: Protocol
 def score_files(data: Data, detections: Path, split: Split, protocol: ProtocolName) -> Scores:
     dataset, records = _open_split(data, split)
     found = read_detections(detections, dataset, records)
+    if without := sum(len(image) == 0 for image in found):
+        note(f"{detections} has no detection for {without} of the {len(records)} {split} images.")
     return score(records, found, dataset.classes, protocol)
 
 

@@ -57,4 +57,5 @@ def run_step(step: Callable[..., BaseModel], **arguments: Any) -> str:
         emit(Event(kind="mistake", text=str(error), task=step.__name__))
         raise
     emit(Event(kind="result", text=result, task=step.__name__))
-    return result
+    # Kubeflow would read {{$.name}} in a class's name as a placeholder.
+    return result.replace("{{", r"\u007b\u007b")

@@ -46,7 +46,7 @@ def _open(source: str, store: Path) -> tuple[Dataset, list[Skipped]]:
             return ingest_folder(Path(folder), store)
     path = Path(source).expanduser()
     if source and path.is_dir():
-        return ingest_folder(path, store, ProgressReporter("ingest"))
+        return ingest_folder(path, store, ProgressReporter("ingest"), note)
     if re.fullmatch("[0-9a-f]{16}", source):
         path = index_path(store, source)
     if path.suffix == ".parquet" and path.is_file():

@@ -27,6 +27,8 @@ def predict(
     """A result for each image. One that cannot be read gets an `error`, and the rest go on."""
     keep_freed_memory()
     files = _image_files(inputs)
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
     predictor, report = Predictor.open(model.path), ProgressReporter("predict")
     results: dict[Path, dict[str, Any]] = {f: {"file": str(f), "detections": []} for f in files}
     pictures = _picture_names(files)

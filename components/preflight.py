@@ -2,21 +2,30 @@
 
 from collections.abc import Sequence
 
+from components.cluster import require_capacity
 from components.results import Data
 from components.starts import fetch_start
 from components.tracking import Registry, require_valid_name
 from dfpn_core.errors import UserError
+from dfpn_core.models.build import build_detector
+from dfpn_core.models.starts.reading import read_start
+from dfpn_core.models.starts.transfer import load_start
 from dfpn_core.recipes import load_recipe
 
 
 def preflight(
-    data: Data, name: str, recipes: Sequence[str] = (), overrides: Sequence[str] = ()
+    data: Data,
+    name: str,
+    recipes: Sequence[str] = (),
+    overrides: Sequence[str] = (),
+    workers: int = 1,
 ) -> Data:
     require_valid_name(name)
+    require_capacity(workers)
     if not data.splits["val"].objects:
         raise UserError(
             f"Dataset {data.version} has no labelled object in a val split, so a model could not "
-            "be scored. Add labelled images, or give a val folder or list."
+            "be scored. Give a val folder or list, or images from more than one sequence."
         )
     registry = Registry()
     if champion := registry.champion(name):
@@ -27,5 +36,8 @@ def preflight(
                 f"'{name}' ({', '.join(classes)}). Register it under another --name."
             )
     for recipe in recipes:
-        fetch_start(load_recipe(recipe, overrides))
+        settings = load_recipe(recipe, overrides)
+        if start := fetch_start(settings):
+            detector = build_detector(settings.model, len(data.classes))
+            load_start(detector, data.classes, read_start(start))
     return data

@@ -15,6 +15,7 @@ from dfpn_core.errors import UserError
 from dfpn_core.files import atomically
 from dfpn_core.hashing import content_name
 from dfpn_core.models.folder import ModelFolder
+from dfpn_core.models.starts.reading import read_start
 from dfpn_core.recipe import Recipe
 
 _SILENCE_S = 60
@@ -54,8 +55,6 @@ def _download(url: str) -> Path:
     file = Workspace.from_environment().cache / "weights" / (content_name([url]) + suffix)
     with exclusively(file, "Waiting for another process to download the starting weights."):
         if not file.exists():
-            from dfpn_core.models.starts.reading import read_start  # Needs torch.
-
             note(f"Downloading {url}")
             with atomically(file) as draft, urlopen(url, timeout=_SILENCE_S) as response:
                 with draft.open("wb") as stream:

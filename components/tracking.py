@@ -52,7 +52,14 @@ class Registry:
             self._artifact_root = self._workspace.mlflow / "artifacts"
         # The first client builds the database's tables.
         with exclusively(self._workspace.mlflow, "Waiting for another process to open MLflow."):
-            self._client = MlflowClient(self._uri, os.environ.get("MLFLOW_REGISTRY_URI", self._uri))
+            try:
+                registry_uri = os.environ.get("MLFLOW_REGISTRY_URI", self._uri)
+                self._client = MlflowClient(self._uri, registry_uri)
+            except MlflowException as error:
+                raise UserError(
+                    f"Cannot open MLflow: {error} Set MLFLOW_TRACKING_URI to http://HOST:PORT or "
+                    "a database's URL, or unset it."
+                ) from error
 
     def champion(self, name: str) -> ModelVersion | None:
         """None only if the registry says that there is none; any other failure is raised."""

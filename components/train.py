@@ -4,12 +4,15 @@ import shutil
 from collections.abc import Sequence
 from datetime import timedelta
 
+import torch
+
 from components.cluster import require_capacity, run_on_workers
 from components.events import ProgressReporter, note
 from components.locks import exclusively
 from components.results import Data, Trained
 from components.starts import fetch_start
 from components.workspace import Workspace
+from dfpn_core.errors import UserError
 from dfpn_core.evaluation.scores import percent
 from dfpn_core.models.folder import ModelFolder
 from dfpn_core.recipes import load_recipe
@@ -29,6 +32,8 @@ def train(
     """Train, or resume or return the run that has the same key."""
     require_capacity(workers)
     workspace, settings = Workspace.from_environment(), load_recipe(recipe, overrides)
+    if not data.splits["val"].images:
+        note("This data has no val split, so the model is not scored.")
     start = fetch_start(settings)
     key = run_key(data.version, settings, minutes, start)
     job = TrainingJob(
@@ -74,9 +79,16 @@ def _start(job: TrainingJob, workers: int) -> None:
 
 def _work(job: TrainingJob, team: Team) -> None:
     report = ProgressReporter(f"train {job.recipe.name}")
-    for progress in loop.train(job, team):
-        if team.leads:
-            report(progress.step, progress.steps, _describe(progress))
+    try:
+        for count, progress in enumerate(loop.train(job, team)):
+            if team.leads:
+                if count == 0 and (crop_px := progress.framing.crop_px):
+                    note(f"Training on {crop_px} px crops at scale {progress.framing.scale:g}.")
+                report(progress.step, progress.steps, _describe(progress))
+    except torch.OutOfMemoryError as error:
+        raise UserError(
+            "The GPU ran out of memory. Take each batch in parts, as with --set micro_batch=2."
+        ) from error
 
 
 def _describe(progress: loop.Progress) -> str:

@@ -11,13 +11,11 @@ from pathlib import Path
 def visible_files(folder: Path) -> list[Path]:
     """Every file below `folder`, sorted, without hidden ones and archivers' leftovers."""
     found: list[Path] = []
-    walked: set[str] = set()
     for parent, folders, files in os.walk(folder, followlinks=True):
-        real = os.path.realpath(parent)
-        if real in walked:  # A link back into the tree.
+        below = Path(parent).relative_to(folder)
+        if any((folder / above).samefile(parent) for above in below.parents):  # A loop of links.
             folders.clear()
             continue
-        walked.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
         found += (Path(parent, name) for name in files if not name.startswith("."))
     return sorted(found)

@@ -105,6 +105,7 @@ class ShortSideInput(Settings):
 class ColourJitter(Settings):
     """The largest change either way: a share of the value, or of a full turn for hue."""
 
+    space: Literal["rgb", "hsv"] = "rgb"  # In RGB all four are one cheap linear map.
     brightness: Fraction = 0
     contrast: Fraction = 0
     saturation: Fraction = 0

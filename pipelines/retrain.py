@@ -17,11 +17,13 @@ def ingest(source: str) -> str:
     return run_step(ingest_for_pipeline, source=source)
 
 
-def preflight(data: str, name: str, recipes: list[str], overrides: list[str]) -> str:
+def preflight(data: str, name: str, recipes: list[str], overrides: list[str], workers: int) -> str:
     from components.events import run_step
     from components.preflight import preflight
 
-    return run_step(preflight, data=data, name=name, recipes=recipes, overrides=overrides)
+    return run_step(
+        preflight, data=data, name=name, recipes=recipes, overrides=overrides, workers=workers
+    )
 
 
 def train(
@@ -106,7 +108,14 @@ def build_pipeline(image: str = DEFAULT_IMAGE) -> Any:
     ) -> None:
         """Ingest, train each recipe, and promote the best if it beats the champion."""
         ingested = step(ingest, source=source)
-        data = step(preflight, data=ingested, name=name, recipes=recipes, overrides=overrides)
+        data = step(
+            preflight,
+            data=ingested,
+            name=name,
+            recipes=recipes,
+            overrides=overrides,
+            workers=workers,
+        )
         how = {"overrides": overrides, "minutes": minutes, "workers": workers, "fresh": fresh}
         candidates = _uncached(each_recipe(data=data, recipes=recipes, name=name, **how))
         verdict = step(promote, data=data, candidates=candidates, name=name)

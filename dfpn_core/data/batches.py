@@ -11,14 +11,14 @@ from torch import Tensor
 
 from dfpn_core.boxes import area
 from dfpn_core.data.cache import ImageCache
-from dfpn_core.data.colour import draw_colour_map, recolour
+from dfpn_core.data.colour import draw_changes, recolour
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.framing import padded
 from dfpn_core.data.sampling import SampleOrder
 from dfpn_core.data.views import build_views
 from dfpn_core.data.views.view import View
 from dfpn_core.errors import UserError
-from dfpn_core.recipe import Recipe
+from dfpn_core.recipe import ColourJitter, Recipe
 
 _WINDOW_BYTES = 2**30  # Decoded images in play at once, over all lanes.
 _FEWEST_ROWS = 64
@@ -58,12 +58,13 @@ class HostBatch(NamedTuple):
     """A batch before it moves to the device: its images are (B, H, W, 3) `uint8`."""
 
     tensors: Batch
-    colour_maps: Tensor
+    colour_changes: Tensor
+    colour: ColourJitter
 
     def to(self, device: torch.device) -> Batch:
         batch = Batch(*(tensor.to(device, non_blocking=True) for tensor in self.tensors))
-        colour_maps = self.colour_maps.to(device, non_blocking=True)
-        return batch._replace(images=recolour(batch.images, colour_maps))
+        changes = self.colour_changes.to(device, non_blocking=True)
+        return batch._replace(images=recolour(batch.images, changes, self.colour.space))
 
 
 class TrainingData:
@@ -110,7 +111,7 @@ class TrainingData:
             )
             targets.append(view.targets(record.labels, self._recipe.ignore_regions))
         boxes, labels, ignored = zip(*targets, strict=True)
-        colour_maps = np.stack([draw_colour_map(self._recipe.colour, rng) for rng in rngs])
+        changes = np.stack([draw_changes(self._recipe.colour, rng) for rng in rngs])
 
         arrays = (
             canvases,
@@ -119,10 +120,12 @@ class TrainingData:
             _owners(boxes),
             _joined(ignored).astype(np.float32),
             _owners(ignored),
-            colour_maps.astype(np.float32),
+            changes.astype(np.float32),
         )
-        *tensors, maps = (t.pin_memory() if pin else t for t in map(torch.from_numpy, arrays))
-        return HostBatch(Batch(*tensors), maps)
+        *tensors, colour_changes = (
+            t.pin_memory() if pin else t for t in map(torch.from_numpy, arrays)
+        )
+        return HostBatch(Batch(*tensors), colour_changes, self._recipe.colour)
 
     def _draw_view(self, index: int, rng: np.random.Generator) -> View:
         view = self.views.draw(index, rng)

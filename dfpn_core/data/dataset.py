@@ -79,7 +79,9 @@ class Dataset:
         records = sorted(records, key=lambda r: (r.split, r.name, r.image.sha256))
         version = content_name(chain([list(classes)], map(_content, records)))
         path = index_path(store, version).resolve()
-        if not path.exists():
+        places = [record.image for record in records]
+        # The places differ if lost shards had to be written again.
+        if not path.exists() or [record.image for record in cls.open(path).records] != places:
             header = {"format": FORMAT_VERSION, "version": version, "classes": list(classes)}
             schema = _SCHEMA.with_metadata({"dfpn": json.dumps(header)})
             with atomically(path) as draft, pq.ParquetWriter(draft, schema) as writer:

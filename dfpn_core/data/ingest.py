@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,10 @@ OnProgress = Callable[[int, int], None]
 
 
 def ingest_folder(
-    root: Path, store: Path, on_progress: OnProgress = lambda done, total: None
+    root: Path,
+    store: Path,
+    on_progress: OnProgress = lambda done, total: None,
+    on_note: Callable[[str], None] = lambda text: None,
 ) -> tuple[Dataset, list[Skipped]]:
     """Add the labelled images below `root` to `store`; also say what was left out."""
     source = read_source(root)
@@ -34,14 +38,27 @@ def ingest_folder(
         for image in source.images
         if image.file in stored and _size_agrees(image, stored[image.file], skipped)
     ]
+    placed = fill_splits(usable)
+    for text in _cautions(source.classes, usable, placed):
+        on_note(text)
     records = [
         Record(i.file.name, i.split or "train", i.group, stored[i.file], _labels(i, source.classes))
-        for i in _without_copies(fill_splits(usable), stored, skipped)
+        for i in _without_copies(placed, stored, skipped)
     ]
     if not records:
         first = skipped[0]
         raise UserError(f"{root} holds no usable labelled image. {first.file}: {first.reason}.")
     return Dataset.create(store, source.classes, records), skipped
+
+
+def _cautions(
+    classes: Sequence[str], given: Sequence[SourceImage], placed: Sequence[SourceImage]
+) -> Iterator[str]:
+    if any(new.split == "val" != old.split for old, new in zip(given, placed, strict=True)):
+        yield "No val split is given, so about a fifth of the training images became val."
+    for a, b in combinations(classes, 2):
+        if a.casefold() == b.casefold():
+            yield f"'{a}' and '{b}' are two classes. If they are one, give them one spelling."
 
 
 def _store_images(

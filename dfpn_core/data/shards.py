@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dfpn_core.data.records import StoredImage
+from dfpn_core.errors import UserError
 from dfpn_core.files import atomically
 
 # A row group is the unit of reading: small, so that shuffled ones still mix well.
@@ -65,8 +66,13 @@ class Shards:
         return encoded
 
     def _read_row_group(self, shard: str, group: int) -> pa.ChunkedArray:
-        with pq.ParquetFile(self._folder / shard) as file:
-            return file.read_row_group(group, ["bytes"], use_threads=False).column(0)
+        try:
+            with pq.ParquetFile(self._folder / shard) as file:
+                return file.read_row_group(group, ["bytes"], use_threads=False).column(0)
+        except FileNotFoundError as error:
+            raise UserError(
+                f"{self._folder / shard} is missing. Ingest the source again."
+            ) from error
 
 
 def _row_groups(images: Iterable[EncodedImage]) -> Iterator[list[EncodedImage]]:

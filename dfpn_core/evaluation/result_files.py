@@ -31,7 +31,7 @@ def read_detections(path: Path, dataset: Dataset, records: Sequence[Record]) -> 
     if not path.exists():
         raise UserError(f"{path} does not exist. Give VisDrone result files' folder or COCO JSON.")
     rows: dict[str, list[tuple[float, ...]]] = defaultdict(list)
-    for stem, row in _visdrone_rows(path) if path.is_dir() else _coco_rows(path):
+    for stem, row in _visdrone_rows(path, dataset.classes) if path.is_dir() else _coco_rows(path):
         rows[stem].append(row)
 
     stems = {record.stem for record in records}
@@ -46,13 +46,14 @@ def read_detections(path: Path, dataset: Dataset, records: Sequence[Record]) -> 
     return [_detections(rows[record.stem], dataset.classes, path) for record in records]
 
 
-def _visdrone_rows(folder: Path) -> Iterator[_Row]:
+def _visdrone_rows(folder: Path, classes: tuple[str, ...]) -> Iterator[_Row]:
     files = [file for file in visible_files(folder) if file.suffix.lower() == ".txt"]
     if not files:
         raise UserError(f"{folder} holds no VisDrone result files (one NAME.txt an image).")
+    unscored = (visdrone.IGNORED_REGION, visdrone.OTHERS) if classes == visdrone.CLASSES else ()
     for file in files:
         for row in visdrone.rows(file):
-            if row.category not in (visdrone.IGNORED_REGION, visdrone.OTHERS):
+            if row.category not in unscored:
                 yield file.stem, (*row.box, row.score, row.category)
 
 

@@ -81,5 +81,5 @@ class ModelFolder:
         except (OSError, ValueError) as error:
             raise UserError(
                 f"{self.path} is not a whole model folder: cannot read its {name}. "
-                "Give the folder that `dfpn train` printed, or models:/NAME@champion."
+                "Give the folder that `dfpn run` or `dfpn train` printed."
             ) from error

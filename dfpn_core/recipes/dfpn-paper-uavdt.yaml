@@ -3,7 +3,7 @@ model: {kind: dfpn, size: m, neck: pafpn, scam: true, box_loss: iou_squared}
 start: https://github.com/Megvii-BaseDetection/YOLOX/releases/download/0.1.1rc0/yolox_m.pth
 input: {kind: letterbox, size_px: 640, zoom: [0.25, 2], aspect_jitter: 0.3, flip: 0.5}
 ignore_regions: false
-colour: {brightness: 0.4, saturation: 0.7, hue: 0.1}
+colour: {space: hsv, brightness: 0.4, saturation: 0.7, hue: 0.1}
 batch: 4
 epochs: 80
 optimiser: {kind: adam, rate: 0.0001, weight_decay: 0.0005, decay_biases_and_norms: true}

@@ -63,7 +63,7 @@ class Learner:
         (seed,) = SeedSequence([self._recipe.seed, step, self._team.rank]).generate_state(1)
         torch.manual_seed(int(seed))
         if timeline.restarts_optimiser(step):
-            self._optimiser.state.clear()
+            self._optimiser = build_optimiser(self.detector, self._recipe.optimiser)
         self._optimiser.zero_grad()
         sums, counts = [], []
         for number, one in enumerate(passes, start=1):

@@ -9,6 +9,7 @@ import torch
 
 from dfpn_core.data.batches import TrainingData
 from dfpn_core.data.dataset import Dataset
+from dfpn_core.data.framing import Framing
 from dfpn_core.data.splits import choosing_images
 from dfpn_core.device import Compute, keep_freed_memory
 from dfpn_core.files import atomically
@@ -36,6 +37,7 @@ class Progress(NamedTuple):
     val_ap: float | None
     images_per_second: float
     seconds_left: float
+    framing: Framing
 
 
 def train(job: TrainingJob, team: Team) -> Iterator[Progress]:
@@ -79,6 +81,7 @@ def train(job: TrainingJob, team: Team) -> Iterator[Progress]:
             history.latest("val/AP"),
             images_per_second=recipe.batch / step_s,
             seconds_left=(timeline.steps - history.step) * step_s,
+            framing=data.views.framing,
         )
 
     if team.leads:

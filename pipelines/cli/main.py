@@ -36,6 +36,6 @@ def main() -> None:
             signal.signal(number, lambda number, frame: sys.exit(128 + number))
     try:
         app()
-    except (UserError, PermissionError) as error:
+    except (UserError, PermissionError, NotADirectoryError, FileExistsError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -43,7 +43,7 @@ def run(
     is_demo, overrides = data is None, overrides or []
     recipes = list(dict.fromkeys(recipe or ["dfpn-n" if is_demo else options.default_recipe()]))
     options.check_training(recipes, overrides, minutes)
-    if is_demo and minutes is None:
+    if is_demo and minutes is None and not any(o.startswith("epochs=") for o in overrides):
         overrides = [f"steps={_DEMO_STEPS}", *overrides]
     arguments = {
         "source": GENERATED_SCENES if is_demo else data,

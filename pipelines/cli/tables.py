@@ -58,6 +58,7 @@ def print_outcome(outcome: Outcome) -> None:
         [(model, on, s.images, s.protocol, *_headline(s.metrics)) for model, on, s in rows],
     )
     print(f"{'Promoted' if outcome.promoted else 'Not promoted'}. {outcome.reason}")
+    print(f"Model: {next(c.model for c in outcome.candidates if c.version == outcome.version)}")
     print(f"Report: {outcome.report}")
     print(f"Use the champion: dfpn predict models:/{outcome.name}@champion IMAGES --out DIR")
 

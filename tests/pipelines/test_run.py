@@ -1,6 +1,7 @@
 """`dfpn run`: the real graph, in real processes."""
 
 import ipaddress
+import math
 import os
 import re
 import shutil
@@ -11,8 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+import torch
+from safetensors.torch import load_file
 
-from dfpn_core.models.folder import ModelFolder
 from dfpn_core.threads import usable_cores
 from tests.support import DFPN, TINY, TINY_DMFFPN, dfpn, dfpn_json, sets
 
@@ -21,9 +23,11 @@ two_cores = pytest.mark.skipif(usable_cores() < 2, reason="two workers need two 
 
 
 def test_runs_are_registered_and_only_a_better_one_is_promoted(scenes, tmp_path):
-    # Traps: kfp rewrites "python3" in parameters, and the user's package could shadow ours.
+    # Traps: kfp rewrites "python3" and {{$.x}} in parameters; a user's package could shadow ours.
     folder = tmp_path / "python3 données 100%"
     shutil.copytree(scenes, folder / "python3")
+    for file in folder.rglob("*.xml"):
+        file.write_text(file.read_text().replace("truck", "{{$.python3}}"))
     (folder / "components").mkdir()
     (folder / "components/__init__.py").write_text("raise SystemExit('shadowed')")
     here = {"cwd": folder, "DFPN_HOME": ""}
@@ -68,12 +72,46 @@ def test_a_run_under_ray_attempts_no_connection_beyond_loopback(scenes, tmp_path
 
 
 @two_cores
-def test_two_workers_share_a_batch_of_one(scenes):
-    arguments = "train", "--data", scenes, "--recipe", "dfpn-n", *sets(*TINY, "batch=1")
-    trained = dfpn_json(*arguments, "--workers", 2)
-    alone = dfpn_json(*arguments, "--fresh", DFPN_HOME=Path(trained["model"]).parent / "alone")
-    first_losses = [ModelFolder(Path(t["model"])).curves()["loss"][0][1] for t in (trained, alone)]
-    assert first_losses[0] == pytest.approx(first_losses[1], rel=0.02)
+def test_two_workers_learn_what_one_does_in_two_passes(scenes):
+    exact = (
+        "precision=fp32",
+        "optimiser.kind=sgd",
+        "optimiser.rate=0.0001",
+        "steps=2",
+        "micro_batch=2",
+    )
+    arguments = "train", "--data", scenes, "--recipe", "dfpn-n", *sets(*TINY, *exact)
+    runs = [
+        load_file(
+            Path(dfpn_json(*arguments, "--fresh", "--workers", n)["model"], "model.safetensors")
+        )
+        for n in (1, 2)
+    ]
+    # The class biases all start at one value, so how far they moved is the gradient itself.
+    one, two = (run["heads.0.classes.bias"].double() - math.log(1 / 99) for run in runs)
+    assert one.abs().min() > 1e-5
+    torch.testing.assert_close(two, one, rtol=0.01, atol=1e-6)
+    learnt = [
+        {key: t for key, t in run.items() if key.endswith(("weight", "bias"))} for run in runs
+    ]
+    torch.testing.assert_close(*learnt, rtol=0, atol=1e-4)
+
+
+@two_cores
+def test_two_workers_share_a_dmffpn_batch_of_one_and_a_time_budget(scenes):
+    settings = sets(*(one for one in TINY_DMFFPN if "steps" not in one), "batch=1")
+    arguments = "--recipe", "dmffpn-r18", "--workers", 2, "--minutes", 0.2, *settings
+    trained = dfpn_json("train", "--data", scenes, *arguments)
+    scores = dfpn_json("evaluate", "--data", scenes, "--model", trained["model"])
+    assert trained["metrics"] == pytest.approx(scores["metrics"], abs=0.01)
+
+
+@two_cores
+def test_a_mistake_on_workers_exits_2(scenes):
+    settings = sets(*TINY, "optimiser.rate=1000", "steps=40")
+    process = dfpn("train", "--data", scenes, "--recipe", "dfpn-n", "--workers", 2, *settings)
+    assert (process.returncode, "Error: Training diverged" in process.stderr) == (2, True)
+    assert "Traceback" not in process.stderr
 
 
 def test_sigterm_ends_every_process_of_a_run(scenes, home):

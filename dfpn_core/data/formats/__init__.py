@@ -1,5 +1,6 @@
 """Recognising a folder's label format and reading it."""
 
+import os
 from collections import Counter
 from pathlib import Path
 
@@ -14,6 +15,8 @@ _FORMATS = (visdrone, voc)
 
 def read_source(root: Path) -> Source:
     files = visible_files(root)
+    if unnamed := [file for file in files if not _is_text(file)]:
+        raise UserError(f"The name {os.fsencode(unnamed[0])!r} is not UTF-8. Rename the file.")
     found = [reader for reader in _FORMATS if reader.annotation_files(files)]
     if not found:
         suffixes = Counter(file.suffix.lower() or "(no suffix)" for file in files)
@@ -34,3 +37,7 @@ def read_source(root: Path) -> Source:
         if file.suffix.lower() in IMAGE_SUFFIXES and file not in labelled
     )
     return source
+
+
+def _is_text(file: Path) -> bool:
+    return str(file).encode(errors="ignore") == os.fsencode(file)

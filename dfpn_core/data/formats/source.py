@@ -17,6 +17,11 @@ _SPLIT_WORDS: dict[str, Split] = {
     "test": "test",
     "testing": "test",
 }
+# Such as val, val2017, val_images and VisDrone2019-DET-test-dev; not "May test flight".
+_SPLIT_FOLDER = re.compile(
+    rf"(?P<prefix>.*[^a-z])?(?P<word>{'|'.join(_SPLIT_WORDS)})"
+    r"[-_ ]?(\d*|dev|challenge|set|data|images?|labels?|annotations?)"
+)
 
 
 class Skipped(NamedTuple):
@@ -51,12 +56,13 @@ class Source:
 
 
 def split_of_folder(file: Path, root: Path) -> Split | None:
-    """The split that the nearest folder between `file` and `root` names, as in `val2017`."""
+    """The split that the nearest folder from `file` up to `root` names."""
     for folder in reversed(file.relative_to(root).parts[:-1]):
-        for word in reversed(re.findall("[a-z]+", folder.lower())):
-            if word in _SPLIT_WORDS:
-                return _SPLIT_WORDS[word]
-    return None
+        if name := _SPLIT_FOLDER.fullmatch(folder.lower()):
+            return _SPLIT_WORDS[name["word"]]
+    # A whole source may well be called drone_test, so its own name must be plainer.
+    name = _SPLIT_FOLDER.fullmatch(re.sub(r"^visdrone\d*-det-", "", root.absolute().name.lower()))
+    return _SPLIT_WORDS[name["word"]] if name and not name["prefix"] else None
 
 
 def split_of_list(file: Path) -> Split | None:

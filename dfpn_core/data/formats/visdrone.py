@@ -32,26 +32,26 @@ class Row(NamedTuple):
 
 
 def annotation_files(files: Sequence[Path]) -> list[Path]:
-    return [
+    """None unless one has its image: other formats keep a classes.txt in such a folder."""
+    images = _images(files)
+    found = [
         file
         for file in files
         if file.suffix.lower() == ".txt" and file.parent.name.lower() == "annotations"
     ]
+    return found if any((file.parent.parent, file.stem) in images for file in found) else []
 
 
 def read(root: Path, files: Sequence[Path]) -> Source:
-    images = {
-        (file.parent.parent, file.stem): file
-        for file in files
-        if file.suffix.lower() in IMAGE_SUFFIXES and file.parent.name.lower() == "images"
-    }
+    images = _images(files)
     source = Source(classes=list(CLASSES))
     for annotation in annotation_files(files):
         image = images.get((annotation.parent.parent, annotation.stem))
         if image is None:
             source.skipped.append(Skipped(str(annotation), "no image of this name in ../images"))
             continue
-        sequence = annotation.stem.partition("_")[0]
+        prefix = annotation.stem.partition("_")[0]
+        sequence = prefix if prefix.isdigit() else annotation.stem  # DJI_0001 names no sequence.
         split = split_of_folder(annotation, root)
         boxes = list(_boxes(annotation))
         source.images.append(SourceImage(image, annotation, split, sequence, boxes))
@@ -75,6 +75,14 @@ def rows(file: Path) -> Iterator[Row]:
                 "Correct or remove the line, and save the file as UTF-8."
             ) from None
         yield Row(line, (x, y, x + width, y + height), score, int(category))
+
+
+def _images(files: Sequence[Path]) -> dict[tuple[Path, str], Path]:
+    return {
+        (file.parent.parent, file.stem): file
+        for file in files
+        if file.suffix.lower() in IMAGE_SUFFIXES and file.parent.name.lower() == "images"
+    }
 
 
 def _boxes(file: Path) -> Iterator[SourceBox]:

@@ -3,24 +3,15 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from xml.etree import ElementTree
 
-from dfpn_core.data.formats.source import (
-    Skipped,
-    Source,
-    SourceBox,
-    SourceImage,
-    split_of_folder,
-    split_of_list,
-)
+from dfpn_core.data.formats.source import Skipped, Source, SourceBox, SourceImage, split_of_folder
+from dfpn_core.data.formats.voc_lists import SplitLists
 from dfpn_core.data.images import IMAGE_SUFFIXES
-from dfpn_core.data.records import Split
 
 LAYOUT = "Pascal VOC (one NAME.xml for each NAME.jpg)"
-
-# A set's folder -> an image's stem -> the splits that list it.
-_Lists = dict[Path, dict[str, set[Split]]]
 
 
 class _UnusableError(Exception):
@@ -37,27 +28,68 @@ def annotation_files(files: Sequence[Path]) -> list[Path]:
 
 
 def read(root: Path, files: Sequence[Path]) -> Source:
-    images: dict[str, list[Path]] = defaultdict(list)
-    for file in files:
-        is_mask = file.parent.name.startswith("Segmentation")
-        if file.suffix.lower() in IMAGE_SUFFIXES and not is_mask:
-            images[file.stem].append(file)
-    lists = _read_lists(files)
-
-    source = Source()
+    images, lists, source = _Images(files), SplitLists(files), Source()
+    claims: dict[Path, list[SourceImage]] = defaultdict(list)
     for annotation in annotation_files(files):
         try:
             tree = _parse(annotation)
-            image = _find_image(annotation, tree, images)
+            file, split = images.find(annotation, tree), split_of_folder(annotation, root)
             boxes, size = list(_boxes(tree)), _stated_size(tree)
-            source.images += (
-                SourceImage(image, annotation, split, image.stem, boxes, size)
-                for split in _splits(annotation, root, lists)
-            )
+            claims[file].append(SourceImage(file, annotation, split, file.stem, boxes, size))
         except _UnusableError as reason:
             source.skipped.append(Skipped(str(annotation), str(reason)))
+
+    for image in (image for rivals in claims.values() for image in rivals):
+        try:
+            _require_best_claim(image, claims[image.file])
+            splits = lists.splits(image.annotation)
+            if splits == []:
+                raise _UnusableError("in none of the lists in ImageSets/Main")
+            source.images += [replace(image, split=split) for split in splits or ()] or [image]
+        except _UnusableError as reason:
+            source.skipped.append(Skipped(str(image.annotation), str(reason)))
     source.classes = sorted({b.label for image in source.images for b in image.boxes if b.label})
     return source
+
+
+class _Images:
+    def __init__(self, files: Sequence[Path]) -> None:
+        self._by_stem: dict[str, list[Path]] = defaultdict(list)
+        for file in files:
+            is_mask = file.parent.name.startswith("Segmentation")
+            if file.suffix.lower() in IMAGE_SUFFIXES and not is_mask:
+                self._by_stem[file.stem].append(file)
+        self._folders = {file.parent for named in self._by_stem.values() for file in named}
+
+    def find(self, annotation: Path, tree: ElementTree.Element) -> Path:
+        # The annotation's own name comes first: <filename> goes stale when files are renamed.
+        stated = PureWindowsPath(tree.findtext("filename", "").strip())
+        candidates = self._by_stem.get(annotation.stem) or self._by_stem.get(stated.stem, [])
+        if annotation.parent in self._folders:  # Drones reuse their file names on every flight.
+            candidates = [file for file in candidates if file.parent == annotation.parent]
+        if not candidates:
+            raise _UnusableError("no image of this name")
+
+        def rank(image: Path) -> tuple[object, ...]:
+            return *_distance(annotation, image), image.name != stated.name
+
+        nearest, *others = sorted(candidates, key=rank)
+        if others and rank(others[0]) == rank(nearest):
+            raise _UnusableError(f"it could describe {nearest} or {others[0]}")
+        return nearest
+
+
+def _distance(annotation: Path, image: Path) -> tuple[bool, int]:
+    return annotation.stem != image.stem, len(
+        set(image.parent.parts) ^ set(annotation.parent.parts)
+    )
+
+
+def _require_best_claim(image: SourceImage, rivals: Sequence[SourceImage]) -> None:
+    own = _distance(image.annotation, image.file)
+    for rival in rivals:
+        if rival is not image and _distance(rival.annotation, image.file) <= own:
+            raise _UnusableError(f"no image of its own: {rival.annotation} describes {image.file}")
 
 
 def _parse(annotation: Path) -> ElementTree.Element:
@@ -68,23 +100,6 @@ def _parse(annotation: Path) -> ElementTree.Element:
     if tree.tag != "annotation":
         raise _UnusableError(f"not Pascal VOC: its root is <{tree.tag}>, not <annotation>")
     return tree
-
-
-def _find_image(annotation: Path, tree: ElementTree.Element, images: dict[str, list[Path]]) -> Path:
-    # The annotation's own name comes first: <filename> goes stale when files are renamed.
-    stated = PureWindowsPath(tree.findtext("filename", "").strip())
-    candidates = images.get(annotation.stem) or images.get(stated.stem)
-    if not candidates:
-        raise _UnusableError("no image of this name")
-
-    def distance(image: Path) -> tuple[int, bool]:
-        other_folders = set(image.parent.parts) ^ set(annotation.parent.parts)
-        return len(other_folders), image.name != stated.name
-
-    nearest, *others = sorted(candidates, key=distance)
-    if others and distance(others[0]) == distance(nearest):
-        raise _UnusableError(f"it could describe {nearest} or {others[0]}")
-    return nearest
 
 
 def _boxes(tree: ElementTree.Element) -> Iterator[SourceBox]:
@@ -110,27 +125,3 @@ def _number(element: ElementTree.Element, path: str) -> float:
         return float(element.findtext(path, ""))
     except ValueError:
         return math.nan
-
-
-def _read_lists(files: Sequence[Path]) -> _Lists:
-    lists: _Lists = defaultdict(lambda: defaultdict(set))
-    in_main = [file for file in files if file.parent.match("ImageSets/Main")]
-    # trainval.txt repeats the other two, so it comes last and places only what they did not.
-    for file in sorted(in_main, key=lambda file: file.stem.lower() == "trainval"):
-        if (split := split_of_list(file)) is None:
-            continue
-        for line in file.read_text("utf-8-sig", errors="replace").splitlines():
-            entry = PureWindowsPath(line.strip())
-            stem = entry.stem if entry.suffix.lower() in IMAGE_SUFFIXES else entry.name
-            if stem and not (file.stem.lower() == "trainval" and lists[file.parents[2]][stem]):
-                lists[file.parents[2]][stem].add(split)
-    return lists
-
-
-def _splits(annotation: Path, root: Path, lists: _Lists) -> Sequence[Split | None]:
-    for folder in annotation.parents:
-        if folder in lists:
-            if splits := lists[folder].get(annotation.stem):
-                return sorted(splits)
-            raise _UnusableError("in none of the lists in ImageSets/Main")
-    return [split_of_folder(annotation, root)]

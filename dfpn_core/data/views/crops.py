@@ -13,6 +13,8 @@ from dfpn_core.recipe import CropInput
 _MOST_CROPS_AN_IMAGE = 64
 # A large object still fits in its crop, with some context, when zoomed in.
 _CROP_PER_OBJECT = 1.5
+_SMALLEST_OBJECT_PX = 8  # Where the classes cannot all fit, the small ones come first.
+_DECIDING_BOXES = 30
 
 
 class Crops(Views):
@@ -56,12 +58,14 @@ def scale_and_crop(settings: CropInput, records: Sequence[Record]) -> tuple[floa
     boxes = np.concatenate([record.labels.boxes for record in records])
     classes = np.concatenate([record.labels.classes for record in records])
     sides = boxes[:, 2:] - boxes[:, :2]
-    # Measured by class, so that a common class does not decide for a rare one.
-    by_class = [sides[classes == index] for index in np.unique(classes)]
+    # Measured by class, so that a common class does not decide for all; nor do a few stray boxes.
+    counts = np.bincount(classes)
+    deciding = np.flatnonzero(counts >= min(_DECIDING_BOXES, counts.max() / 10))
+    by_class = [sides[classes == index] for index in deciding]
     small = min(np.percentile(np.sqrt(sides.prod(axis=1)), 10) for sides in by_class)
     large = max(np.percentile(sides.max(axis=1), 75) for sides in by_class)
 
-    fitting = settings.max_size_px / _CROP_PER_OBJECT / large
+    fitting = max(settings.max_size_px / _CROP_PER_OBJECT / large, _SMALLEST_OBJECT_PX / small)
     scale = float(f"{min(1.0, settings.small_object_px / small, fitting):.2g}")
     crop_px = max(padded(large * scale * _CROP_PER_OBJECT), settings.min_size_px)
     return scale, min(crop_px, settings.max_size_px)

@@ -1,11 +1,14 @@
+import os
 import zipfile
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from dfpn_core.data.formats import read_source, visdrone
+from dfpn_core.data.formats.source import split_of_folder
 from dfpn_core.errors import UserError
 from tests.support import write_image, write_voc
 
@@ -99,4 +102,63 @@ def test_voc_pairs_equal_names_within_their_own_split(tmp_path):
 def test_an_unknown_folder_says_what_was_found(tmp_path):
     write_image(tmp_path / "a.jpg")
     with pytest.raises(UserError, match=r"Found: 1 \.jpg\. Expected: VisDrone"):
+        read_source(tmp_path)
+
+
+@pytest.mark.parametrize(("images", "labels"), [("", ""), ("images/", "labels/")])
+def test_voc_never_gives_a_deleted_photos_labels_to_another(tmp_path, images, labels):
+    for name in "may/DJI_2", "june/DJI_1":
+        write_image(tmp_path / f"{images}{name}.jpg"), write_voc(tmp_path / f"{labels}{name}.xml")
+    write_voc(tmp_path / f"{labels}may/DJI_1.xml", [("boat", 1, 1, 9, 9)])
+    write_voc(
+        tmp_path / f"{labels}may/old.xml", [("boat", 1, 1, 9, 9)], "<filename>DJI_2</filename>"
+    )
+    source = read_source(tmp_path)
+    assert (len(source.images), source.classes, len(source.skipped)) == (2, ["car"], 2)
+
+
+def test_voc_lists_tell_equal_names_apart_by_subfolder(tmp_path):
+    for video in "abc":
+        write_image(tmp_path / f"JPEGImages/{video}/0.jpg")
+        write_voc(tmp_path / f"Annotations/{video}/0.xml")
+    (tmp_path / "Annotations/classes.txt").write_text("car")
+    (tmp_path / "ImageSets/Main").mkdir(parents=True)
+    (tmp_path / "ImageSets/Main/train.txt").write_text("a/0")
+    (tmp_path / "ImageSets/Main/val.txt").write_text("b/0")
+    splits = {image.file.parent.name: image.split for image in read_source(tmp_path).images}
+    assert splits == {"a": "train", "b": "val"}
+
+
+@pytest.mark.parametrize(
+    ("root", "folder", "split"),
+    [
+        ("set", "VisDrone2019-DET-test-dev/annotations", "test"),
+        ("set", "Val2017", "val"),
+        ("set", "my_train_images", "train"),
+        ("set", "May test flight", None),
+        ("set", "festival", None),
+        ("VisDrone2019-DET-val", "annotations", "val"),
+        ("valid", ".", "val"),
+        ("test", "train", "train"),
+        ("drone_test", ".", None),
+    ],
+)
+def test_which_folders_name_a_split(root, folder, split):
+    assert split_of_folder(Path(root, folder, "a.xml"), Path(root)) == split
+
+
+def test_linked_folders_are_read_and_loops_are_not(tmp_path):
+    write_image(tmp_path / "pool/DJI_1.jpg"), write_image(tmp_path / "pool/DJI_2.jpg")
+    for split, stem in ("train", "DJI_1"), ("val", "DJI_2"):
+        (tmp_path / f"set/{split}/annotations").mkdir(parents=True)
+        (tmp_path / f"set/{split}/annotations/{stem}.txt").touch()
+        (tmp_path / f"set/{split}/images").symlink_to(tmp_path / "pool")
+    (tmp_path / "set/val/loop").symlink_to(tmp_path / "set")
+    found = [(image.split, image.group) for image in read_source(tmp_path / "set").images]
+    assert found == [("train", "DJI_1"), ("val", "DJI_2")]
+
+
+def test_a_name_that_is_not_text_is_refused(tmp_path):
+    write_voc(tmp_path / os.fsdecode(b"caf\xe9.xml"))
+    with pytest.raises(UserError, match="not UTF-8"):
         read_source(tmp_path)

@@ -127,6 +127,15 @@ def test_made_splits_hold_as_data_grows(source, ingest):
     assert min(len(choosing), len(judging)) >= 5
 
 
+def test_ingesting_again_mends_lost_shards(source, ingest, tmp_path):
+    file, (dataset, _) = add(source, "a"), ingest()
+    shutil.rmtree(tmp_path / "store/shards")
+    with pytest.raises(UserError, match="Ingest the source again"):
+        dataset.shards.read(dataset.records[0].image)
+    mended, _ = ingest()
+    assert mended.shards.read(mended.records[0].image) == file.read_bytes()
+
+
 def test_a_later_format_is_refused(source, ingest):
     add(source, "a")
     path = ingest()[0].path

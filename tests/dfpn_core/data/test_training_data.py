@@ -1,3 +1,4 @@
+import colorsys
 from collections import Counter
 
 import numpy as np
@@ -6,14 +7,13 @@ import torch
 
 from dfpn_core.data.batches import TrainingData
 from dfpn_core.data.cache import ImageCache
-from dfpn_core.data.colour import draw_colour_map, recolour
+from dfpn_core.data.colour import draw_changes, recolour
 from dfpn_core.data.framing import Framing
 from dfpn_core.data.images import decode
 from dfpn_core.data.sampling import SampleOrder
 from dfpn_core.data.views import build_views
 from dfpn_core.data.views.crops import Crops
 from dfpn_core.data.views.view import View
-from dfpn_core.recipe import ColourJitter
 from dfpn_core.recipes import load_recipe
 from tests.support import TINY, labels, record
 
@@ -26,11 +26,17 @@ def test_tiny_objects_keep_their_pixels_in_any_photo(photo):
     assert Crops(CROPS, [record([(0, 0, 12, 16)], size=photo)]).framing == NATIVE
 
 
-@pytest.mark.parametrize("sides", [[300], [2000], [10, 200], [10, 1500]])
+@pytest.mark.parametrize("sides", [[300], [2000], [10, 200], [40, 1000]])
 def test_each_class_fits_in_a_crop(sides):
     boxes = [(0, 0, side, side) for side in sides]
     framing = Crops(CROPS, [record(boxes, range(len(sides)), size=(5472, 3648))]).framing
     assert 20 < max(sides) * framing.scale * max(CROPS.zoom) <= framing.crop_px <= 384
+
+
+@pytest.mark.parametrize(("large_boxes", "scale"), [(1, 1), (50, 0.5)])
+def test_huge_objects_do_not_cost_tiny_ones_their_pixels(large_boxes, scale):
+    boxes = [(0, 0, 16, 16)] * 500 + [(0, 0, 3000, 60)] * large_boxes
+    assert Crops(CROPS, [record(boxes, [0] * 500 + [1] * large_boxes)]).framing.scale == scale
 
 
 @pytest.mark.parametrize("shrink", [1, 2])
@@ -114,13 +120,33 @@ def test_a_slot_is_the_same_whoever_loads_it(dataset, tmp_path):
     assert whole.boxes[whole.box_images == 2].equal(part.boxes[part.labels >= 0])
 
 
-def test_colour_jitter_keeps_grey_grey_and_none_changes_nothing():
-    def jittered(images, **limits):
-        colour_map = draw_colour_map(ColourJitter(**limits), np.random.default_rng(0))
-        return recolour(images, torch.tensor(colour_map[None]).float()).permute(0, 2, 3, 1)
+def recoloured(colours, changes, space):
+    images = torch.tensor(colours, dtype=torch.uint8).view(1, 1, -1, 3)
+    return recolour(images, torch.tensor([changes]).float(), space)[0, :, 0].T.numpy()
 
-    colours = torch.arange(60, 84, dtype=torch.uint8).view(1, 2, 4, 3)
-    torch.testing.assert_close(jittered(colours), colours.float())
-    grey = torch.full_like(colours, 90)
-    torch.testing.assert_close(jittered(grey, hue=0.5, saturation=0.5), grey.float())
-    assert not jittered(colours, hue=0.5).allclose(colours.float(), atol=0.1)
+
+@pytest.mark.parametrize("space", ["rgb", "hsv"])
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ([1, 1, 1, 0], [(200, 50, 20), (90, 90, 90)]),
+        ([0.5, 1, 1, 0], [(100, 25, 10), (45, 45, 45)]),
+        ([1, 1, 1, 1 / 3], [(20, 200, 50), (90, 90, 90)]),
+        ([1, 0, 0, 0], [(127.5,) * 3] * 2),
+    ],
+)
+def test_colour_changes_worked_by_hand(space, changes, expected):
+    found = recoloured([(200, 50, 20), (90, 90, 90)], changes, space)
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_hsv_jitter_equals_colorsys(seed):
+    rng = np.random.default_rng(seed)
+    colours = rng.choice([0, 1, 80, 200, 255], (60, 3))
+    gain, _, saturation, hue = changes = draw_changes(load_recipe("dfpn-paper-uavdt").colour, rng)
+    expected = [
+        colorsys.hsv_to_rgb((h + hue) % 1, min(s * saturation, 1), min(v * gain, 255))
+        for h, s, v in (colorsys.rgb_to_hsv(*colour) for colour in colours.tolist())
+    ]
+    np.testing.assert_allclose(recoloured(colours, changes.tolist(), "hsv"), expected, atol=1e-3)

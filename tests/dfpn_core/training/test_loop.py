@@ -112,10 +112,14 @@ def test_micro_batches_give_the_whole_batchs_gradient(dataset, tmp_path):
 
 
 @pytest.mark.slow
-def test_fp16_trains_with_a_scaled_loss(dataset, tmp_path):
-    job = interrupted(tiny_job(dataset, tmp_path, "precision=fp16", "steps=3"), after=2)
-    assert load_checkpoint(job.checkpoint_file)["learner"]["scaler"]["scale"] > 1
-    assert all(tensor.isfinite().all() for tensor in load_file(finish(job).weights_file).values())
+@pytest.mark.parametrize("optimiser", ["adamw", "sgd"])
+def test_fp16_skips_overflowing_steps_and_then_learns(dataset, tmp_path, optimiser):
+    small = "batch=2", "input.min_size_px=64", "input.max_size_px=64", "steps=20"
+    job = tiny_job(dataset, tmp_path, *small, "precision=fp16", f"optimiser.kind={optimiser}")
+    before = load_checkpoint(interrupted(job, after=1).checkpoint_file)["learner"]
+    assert before["scaler"]["scale"] < 2**16
+    after, key = load_file(finish(job).weights_file), "backbone.stem.conv.weight"
+    assert 0 < (after[key] - before["detector"][key]).abs().max() < 1
 
 
 @pytest.mark.parametrize(("keep_last", "kept"), [(False, 2), (True, 3)])
