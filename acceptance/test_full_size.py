@@ -1,6 +1,7 @@
 """The large recipes take real steps, and both detectors can overfit."""
 
 import math
+import re
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from PIL import Image
 from yolox.config import YoloxConfig
 
 from dfpn_core.data.formats import visdrone
+from dfpn_core.data.scenes import write_scenes
 from dfpn_core.models.folder import ModelFolder
 from tests.support import dfpn_json, sets, write_voc
 
@@ -82,3 +84,16 @@ def test_a_detector_overfits_four_crops(four_crops, recipe):
     print(recipe, scores["metrics"], dfpn_json("ingest", four_crops)["splits"]["train"])
     assert scores["images"] == 4
     assert scores["metrics"]["AP50"] > 0.9
+
+
+def test_large_objects_in_20_megapixel_photos(tmp_path):
+    """The generated scenes, enlarged 16 times: 5120x4096, with objects of 150 to 850 px."""
+    write_scenes(tmp_path / "data", {"train": 24, "val": 4})
+    for file in tmp_path.glob("data/*/*.xml"):
+        file.write_text(re.sub(r">(\d+)<", lambda n: f">{16 * int(n[1])}<", file.read_text()))
+        photo = Image.open(file.with_suffix(".jpg"))
+        photo.resize((16 * photo.width, 16 * photo.height)).save(file.with_suffix(".jpg"))
+    options = "--data", tmp_path / "data", "--recipe", "dfpn-n", *sets("steps=400", "batch=8")
+    trained = dfpn_json("train", *options)
+    print(ModelFolder(Path(trained["model"])).card.framing, trained["metrics"])
+    assert trained["metrics"]["AP50"] > 0.5

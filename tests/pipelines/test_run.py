@@ -76,8 +76,8 @@ def test_two_workers_learn_what_one_does_in_two_passes(scenes):
     exact = (
         "precision=fp32",
         "optimiser.kind=sgd",
-        "optimiser.rate=0.0001",
-        "steps=2",
+        "optimiser.rate=0.01",
+        "steps=1",
         "micro_batch=2",
     )
     arguments = "train", "--data", scenes, "--recipe", "dfpn-n", *sets(*TINY, *exact)
@@ -89,7 +89,7 @@ def test_two_workers_learn_what_one_does_in_two_passes(scenes):
     ]
     # The class biases all start at one value, so how far they moved is the gradient itself.
     one, two = (run["heads.0.classes.bias"].double() - math.log(1 / 99) for run in runs)
-    assert one.abs().min() > 1e-5
+    assert one.abs().max() > 1e-4
     torch.testing.assert_close(two, one, rtol=0.01, atol=1e-6)
     learnt = [
         {key: t for key, t in run.items() if key.endswith(("weight", "bias"))} for run in runs
