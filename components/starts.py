@@ -73,5 +73,8 @@ def _from_hub(name: str) -> Path:
     file = try_to_load_from_cache(name, "model.safetensors")
     if not isinstance(file, str):
         note(f"Downloading {name} from Hugging Face")
-        file = hf_hub_download(name, "model.safetensors")
+        try:
+            file = hf_hub_download(name, "model.safetensors")
+        except Exception as error:  # Its HTTP client's errors share no base with its own.
+            raise OSError(error) from error
     return Path(file)
