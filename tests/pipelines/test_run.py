@@ -81,12 +81,14 @@ def test_two_workers_learn_what_one_does_in_two_passes(scenes):
         "micro_batch=2",
     )
     arguments = "train", "--data", scenes, "--recipe", "dfpn-n", *sets(*TINY, *exact)
-    runs = [
-        load_file(
-            Path(dfpn_json(*arguments, "--fresh", "--workers", n)["model"], "model.safetensors")
-        )
-        for n in (1, 2)
-    ]
+
+    def weights(workers):
+        # As many threads as each of two workers gets: their number changes the rounding.
+        threads = {"OMP_NUM_THREADS": usable_cores() // 2}
+        trained = dfpn_json(*arguments, "--fresh", "--workers", workers, **threads)
+        return load_file(Path(trained["model"], "model.safetensors"))
+
+    runs = weights(1), weights(2)
     # The class biases all start at one value, so how far they moved is the gradient itself.
     one, two = (run["heads.0.classes.bias"].double() - math.log(1 / 99) for run in runs)
     assert one.abs().max() > 1e-4
@@ -94,7 +96,7 @@ def test_two_workers_learn_what_one_does_in_two_passes(scenes):
     learnt = [
         {key: t for key, t in run.items() if key.endswith(("weight", "bias"))} for run in runs
     ]
-    torch.testing.assert_close(*learnt, rtol=0, atol=1e-4)
+    torch.testing.assert_close(*learnt, rtol=0, atol=1e-6)
 
 
 @two_cores
