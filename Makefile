@@ -1,7 +1,11 @@
 PYTHON ?= python3
+IMAGE ?= dfpn:0.1.0
+DEVICE ?= cuda
+BUILDER ?= docker
+NAMESPACE ?= kubeflow
 BIN := .venv/bin
 
-.PHONY: install demo test lint acceptance constraints
+.PHONY: install tools image secrets demo test lint acceptance constraints
 
 install: .venv/installed
 
@@ -13,6 +17,21 @@ install: .venv/installed
 	@# Megvii's network, which tests compare ours with. Its OpenCV would replace our headless one.
 	$(BIN)/python -m pip install --quiet --no-deps pixeltable-yolox==0.4.3
 	touch $@
+
+# The servers that tests start. Needs micromamba; without them those tests skip.
+tools: .tools/installed
+
+.tools/installed:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.tools --channel conda-forge \
+		docker-compose etcd kubernetes-client kubernetes-server kustomize minio-server postgresql
+	touch $@
+
+# For example: make image IMAGE=example.org/dfpn:0.1.0 DEVICE=cpu BUILDER=buildah
+image:
+	$(BUILDER) build --file infra/Dockerfile --build-arg DEVICE=$(DEVICE) --tag $(IMAGE) .
+
+secrets:
+	infra/make-secrets $(NAMESPACE)
 
 demo: install
 	$(BIN)/dfpn run
@@ -34,3 +53,10 @@ acceptance: install
 constraints:
 	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet $(UPGRADE) --output-file constraints.txt
+
+# The other trainers and scorers, apart from our environment but on its torch. Ultralytics is AGPL.
+peers: install
+	$(PYTHON) -m venv .peers
+	$(BIN)/python -c 'import site; print(site.getsitepackages()[0])' \
+		> "$$(.peers/bin/python -c 'import site; print(site.getsitepackages()[0])')/dfpn.pth"
+	.peers/bin/python -m pip install --quiet --no-deps --requirement benchmarks/peers.txt

@@ -1,19 +1,37 @@
 """Fixtures that `tests` and `acceptance` share."""
 
+import json
 import os
+import uuid
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 import components  # noqa: F401 - Turns telemetry off before a test imports MLflow.
+from dfpn_core.data.scenes import write_scenes
+from tests.nodes import two_nodes
+from tests.servers import Minio, serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
 # No test may touch the developer's own registry, storage or cluster.
-for variable in ("DFPN_STORAGE", "MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "RAY_ADDRESS"):
-    os.environ.pop(variable, None)
+for variable in list(os.environ):
+    if variable.startswith(
+        (
+            "AWS_",
+            "RAY_",
+            "KF_PIPELINES_",
+            "DFPN_STORAGE",
+            "DFPN_WEBHOOK",
+            "MLFLOW_TRACKING",
+            "MLFLOW_REGISTRY",
+        )
+    ):
+        del os.environ[variable]
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
 @pytest.fixture(autouse=True)
@@ -28,3 +46,45 @@ def real_data():
     if not folder.is_dir():
         pytest.skip(f"no real data at {folder}; set DFPN_TEST_DATA")
     return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scenes")
+    write_scenes(folder, {"train": 24, "val": 4, "test": 24})
+    return folder
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    with Minio(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture
+def s3(minio, monkeypatch):
+    """Points this process and its children at MinIO, and gives a new prefix there."""
+    for name, value in minio.environment.items():
+        monkeypatch.setenv(name, value)
+    return f"s3://dfpn/{uuid.uuid4().hex}"
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with two_nodes(hidden=tmp_path_factory.getbasetemp()) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def webhook():
+    """Keeps the JSON that is posted to its `url` in `calls`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.calls.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(204)
+            self.end_headers()
+
+    with serving(Handler) as server:
+        server.calls, server.url = [], f"{server.url}/hook-secret"
+        yield server

@@ -1,15 +1,13 @@
-"""What SCAM and level supervision add to dfpn-n at equal steps, over several seeds."""
+"""What the paper's two ideas add."""
 
-import argparse
-import json
-import os
 import statistics
-import subprocess
-import sys
+from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from benchmarks.measure import dfpn, table
 from dfpn_core.evaluation.scores import Metrics
+from dfpn_core.threads import usable_cores
 
 VARIANTS = {
     "Baseline": ["model.scam=false"],
@@ -17,40 +15,42 @@ VARIANTS = {
     # Four fifths into the run, as in the paper.
     "SCAM and level supervision": ["level_supervision.onset_epoch=16"],
 }
-COMMON = ["validation.protocol=coco", "validation.keep=last", "validation.every_epochs=20"]
+COMMON = [
+    "steps=1000",
+    "batch=16",
+    "input.min_size_px=192",
+    "input.zoom=[0.7, 1.4]",
+    "optimiser={kind: adamw, rate: 0.003, weight_decay: 0.05}",
+    "validation={protocol: coco, keep: last, every_epochs: 20}",
+]
 METRICS = "AP", "AP50", "AP75"
 
 
-def train(data: str, overrides: list[str]) -> Metrics:
-    command = [Path(sys.executable).with_name("dfpn"), "train", "--data", data, "--json"]
-    options = ["--recipe=dfpn-n", *(f"--set={override}" for override in COMMON + overrides)]
-    # One thread each, so that the figures do not depend on how many run at once.
-    environment = os.environ | {"OMP_NUM_THREADS": "1"}
-    return json.loads(subprocess.check_output(command + options, env=environment))["metrics"]
+def scam_and_supervision(arguments: Namespace, scratch: Path) -> None:
+    """dfpn-n under AdamW for 1,000 steps, on one thread: mean and deviation over the seeds."""
+
+    def train(variant: list[str], seed: int) -> Metrics:
+        options = (f"--set={override}" for override in [*COMMON, *variant, f"seed={seed}"])
+        home = scratch / f"home{seed}"
+        return dfpn(
+            home,
+            "train",
+            "--data",
+            arguments.data,
+            "--recipe=dfpn-n",
+            *options,
+            OMP_NUM_THREADS="1",
+        ).result["metrics"]
+
+    def rows():
+        for name, variant in VARIANTS.items():
+            with ThreadPoolExecutor(usable_cores()) as pool:
+                runs = list(pool.map(train, [variant] * arguments.seeds, range(arguments.seeds)))
+            scores = [[100 * run[metric] for run in runs] for metric in METRICS]
+            spreads = (f"{statistics.mean(s):.1f} ± {statistics.stdev(s):.1f}" for s in scores)
+            yield name, *spreads, ", ".join(f"{ap:.1f}" for ap in scores[0])
+
+    table(["Variant", *METRICS, "AP by seed"], rows())
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data")
-    parser.add_argument("--steps", type=int, default=1000)
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--jobs", type=int, default=2)
-    arguments = parser.parse_args()
-
-    with ThreadPoolExecutor(arguments.jobs) as pool:
-        runs = {
-            name: [
-                pool.submit(train, arguments.data, [*sets, f"steps={arguments.steps}", f"seed={n}"])
-                for n in range(arguments.seeds)
-            ]
-            for name, sets in VARIANTS.items()
-        }
-    print(f"| Variant | {' | '.join(METRICS)} | AP by seed |\n|---|---|---|---|---|")
-    for name, futures in runs.items():
-        scores = [[100 * future.result()[metric] for future in futures] for metric in METRICS]
-        spreads = [f"{statistics.mean(s):.1f} ± {statistics.stdev(s):.1f}" for s in scores]
-        print(f"| {name} | {' | '.join(spreads)} | {', '.join(f'{s:.1f}' for s in scores[0])} |")
-
-
-if __name__ == "__main__":
-    main()
+PARTS = (scam_and_supervision,)

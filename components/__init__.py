@@ -1,4 +1,4 @@
-"""The pipeline's steps as plain functions, and their adapters to Ray and MLflow."""
+"""The pipeline's steps as plain functions, and their adapters to S3, Ray and MLflow."""
 
 import os
 
@@ -7,7 +7,11 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
 os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")  # Its own 7 take four minutes.
+os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 
 # The source that stands for the demo's scenes.
 GENERATED_SCENES = "generated:scenes"
+# Names the pipeline run that a step belongs to.
+RUN_VARIABLE = "DFPN_RUN"

@@ -1,28 +1,26 @@
 """The evaluate step, and scoring a model or result files on any split."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-import dfpn_core
-from components.events import ProgressReporter, note
-from components.results import Data, Evaluated, Trained
+from components.events import note
+from components.results import Evaluated, Plan, Trained
 from dfpn_core.data.dataset import Dataset
+from dfpn_core.data.ingest.summary import DataSummary
 from dfpn_core.data.records import Record, Split
 from dfpn_core.data.splits import choosing_images
-from dfpn_core.detections import Detections
-from dfpn_core.device import keep_freed_memory
 from dfpn_core.errors import UserError
 from dfpn_core.evaluation.protocols import score, score_part
-from dfpn_core.evaluation.result_files import read_detections
+from dfpn_core.evaluation.result_files import read_detections, write_detections
 from dfpn_core.evaluation.scores import Scores
-from dfpn_core.models.folder import ModelFolder
+from dfpn_core.evaluation.stored import load_detections, val_detections_of
+from dfpn_core.location import Location
 from dfpn_core.recipe import ProtocolName
 
 
-def evaluate(data: Data, trained: Trained) -> Evaluated:
-    """Score the saved model on val, under `aerial`, `coco` and its recipe's protocol."""
-    dataset, records = _open_split(data, "val")
-    found = detect(ModelFolder(trained.model), dataset, records, "evaluate")
+def evaluate(plan: Plan, trained: Trained) -> Evaluated:
+    """Score the model's detections on val under `aerial`, `coco` and its recipe's protocol."""
+    dataset, records = _open_split(plan.data, "val")
+    found = load_detections(val_detections_of(trained.model), dataset.classes)
     protocols: tuple[ProtocolName, ...] = "aerial", "coco", trained.protocol
     scores = {
         name: score(records, found, dataset.classes, name) for name in dict.fromkeys(protocols)
@@ -31,18 +29,26 @@ def evaluate(data: Data, trained: Trained) -> Evaluated:
     return Evaluated(**dict(trained), scores=scores, choice=choice)
 
 
-def score_model(data: Data, model: ModelFolder, split: Split, protocol: ProtocolName) -> Scores:
+def score_model(
+    data: DataSummary,
+    model: Path,
+    split: Split,
+    protocol: ProtocolName,
+    out: Location | None = None,
+) -> Scores:
+    """`out` gets the detections as a VisDrone submission and as COCO results."""
+    from components.detect import detect
+
     dataset, records = _open_split(data, split)
-    if not set(model.card.classes) & set(dataset.classes):
-        raise UserError(
-            f"The model ({', '.join(model.card.classes)}) and the data "
-            f"({', '.join(dataset.classes)}) share no class name, so there is nothing to score."
-        )
-    found = detect(model, dataset, records, "evaluate")
+    (found,) = detect({"evaluate": model}, dataset, records)
+    if out:
+        write_detections(out, dataset, records, found)
     return score(records, found, dataset.classes, protocol)
 
 
-def score_files(data: Data, detections: Path, split: Split, protocol: ProtocolName) -> Scores:
+def score_files(
+    data: DataSummary, detections: Path, split: Split, protocol: ProtocolName
+) -> Scores:
     dataset, records = _open_split(data, split)
     found = read_detections(detections, dataset, records)
     if without := sum(len(image) == 0 for image in found):
@@ -50,18 +56,7 @@ def score_files(data: Data, detections: Path, split: Split, protocol: ProtocolNa
     return score(records, found, dataset.classes, protocol)
 
 
-def detect(
-    model: ModelFolder, dataset: Dataset, records: Sequence[Record], task: str
-) -> list[Detections]:
-    keep_freed_memory()
-    report, found = ProgressReporter(task), []
-    for detections in dfpn_core.load(model.path).predict_records(dataset, records):
-        found.append(detections)
-        report(len(found), len(records))
-    return found
-
-
-def _open_split(data: Data, split: Split) -> tuple[Dataset, list[Record]]:
+def _open_split(data: DataSummary, split: Split) -> tuple[Dataset, list[Record]]:
     dataset = Dataset.open(data.uri)
     if records := dataset.split(split):
         return dataset, records

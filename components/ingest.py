@@ -1,65 +1,70 @@
-"""The ingest step: a source becomes a dataset version."""
+"""The ingest step: sources become a dataset version."""
 
 import re
-import tempfile
+import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from components import GENERATED_SCENES
+from components.checks import require_storage
 from components.events import ProgressReporter, note
-from components.results import Data, Ingested, SkippedFile, SplitCounts
+from components.sources import list_source
 from components.workspace import Workspace
-from dfpn_core.data.dataset import Dataset, index_path
-from dfpn_core.data.formats.source import Skipped
-from dfpn_core.data.ingest import ingest_folder
-from dfpn_core.data.records import SPLITS, Record
-from dfpn_core.data.scenes import write_scenes
+from dfpn_core.data.dataset import Dataset, index_of
+from dfpn_core.data.ingest.options import IngestOptions
+from dfpn_core.data.ingest.run import Ingest
+from dfpn_core.data.ingest.storing import store_images
+from dfpn_core.data.ingest.summary import DataSummary, Ingested
 from dfpn_core.errors import UserError
+from dfpn_core.location import Location
 
 _SKIPS_SHOWN = 5
 
 
-def ingest(source: str) -> Ingested:
-    """`source` is a folder, an ingested version or its index file, or the generated scenes."""
-    dataset, skipped = _open(source, Workspace.from_environment().datasets)
-    for file, reason in skipped[:_SKIPS_SHOWN]:
-        note(f"Left out: {file}: {reason}")
-    if len(skipped) > _SKIPS_SHOWN:
-        note(f"Left out {len(skipped)} in all; `dfpn ingest --json` lists them.")
-    return Ingested(
-        version=dataset.version,
-        uri=dataset.path,
-        classes=dataset.classes,
-        splits={split: _counts(dataset.split(split)) for split in SPLITS},
-        skipped=[SkippedFile(file=file, reason=reason) for file, reason in skipped],
-    )
+def ingest(sources: Sequence[str], options: IngestOptions | None = None) -> Ingested:
+    """A source is what `list_source` takes, the generated scenes, or alone an ingested version."""
+    workspace, options = Workspace.from_environment(), options or IngestOptions()
+    require_storage(workspace.storage)
+    if indexes := [index for source in sources if (index := _index(source, workspace))]:
+        if len(sources) > 1 or options != IngestOptions():
+            raise UserError("An ingested version cannot be changed or combined. Give its source.")
+        return Ingested.of(Dataset.open(indexes[0]))
+
+    storer = store_images
+    if workspace.cluster:
+        from components.cluster.spread import store_on_cluster as storer
+    places = (_scenes(workspace) if source == GENERATED_SCENES else source for source in sources)
+    listings = [list_source(place, workspace) for place in dict.fromkeys(places)]
+    ingested = Ingest(workspace.datasets, options, ProgressReporter("ingest"), storer)(listings)
+    for text in ingested.notes:
+        note(text)
+    for skipped in ingested.skipped[:_SKIPS_SHOWN]:
+        note(f"Left out: {skipped.file}: {skipped.reason}")
+    if ingested.left_out > _SKIPS_SHOWN:
+        note(f"Left out {ingested.left_out} in all; `dfpn ingest --json` lists them.")
+    return ingested
 
 
-def ingest_for_pipeline(source: str) -> Data:
-    """Without the list of what was left out, which can outgrow a step's parameters."""
-    return Data.model_validate(ingest(source).model_dump())
+def ingest_for_pipeline(sources: list[str], options: str) -> DataSummary:
+    """`options` is JSON. Later steps get no list of what was left out, which can be long."""
+    ingested = ingest(sources, IngestOptions.model_validate_json(options))
+    return DataSummary(**dict(ingested))
 
 
-def _open(source: str, store: Path) -> tuple[Dataset, list[Skipped]]:
-    if source == GENERATED_SCENES:
-        with tempfile.TemporaryDirectory() as folder:
-            write_scenes(Path(folder))
-            return ingest_folder(Path(folder), store)
-    path = Path(source).expanduser()
-    if source and path.is_dir():
-        return ingest_folder(path, store, ProgressReporter("ingest"), note)
-    if re.fullmatch("[0-9a-f]{16}", source):
-        path = index_path(store, source)
-    if path.suffix == ".parquet" and path.is_file():
-        return Dataset.open(path), []
-    raise UserError(
-        f"'{source}' is neither a folder nor an ingested version. "
-        "Give a folder of images with Pascal VOC or VisDrone labels; unpack an archive first."
-    )
+def _index(source: str, workspace: Workspace) -> Location | None:
+    if re.fullmatch("[0-9a-f]{16}", source) and not Path(source).is_dir():
+        index = index_of(workspace.datasets, source)
+    elif source.endswith(".parquet"):
+        index = Location.of(source)
+    else:
+        return None
+    return index if index.is_file() else None
 
 
-def _counts(records: list[Record]) -> SplitCounts:
-    return SplitCounts(
-        images=len(records),
-        objects=sum(len(record.labels.boxes) for record in records),
-        ignored=sum(len(record.labels.ignored) for record in records),
-    )
+def _scenes(workspace: Workspace) -> str:
+    from dfpn_core.data.scenes import write_scenes
+
+    folder = workspace.cache.folder / "scenes"
+    shutil.rmtree(folder, ignore_errors=True)
+    write_scenes(folder)
+    return str(folder)

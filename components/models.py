@@ -1,15 +1,33 @@
-"""Finding the model that a user names."""
+"""Finding the model that a user names, and putting one where a cluster can read it."""
 
 from pathlib import Path
 
-from dfpn_core.models.folder import ModelFolder
+from components.workspace import Workspace
+from dfpn_core.hashing import content_name, file_hash
+from dfpn_core.location import S3_SCHEME, Location
+from dfpn_core.models.folder import FILES
 
 
-def find_model(reference: str) -> ModelFolder:
-    """`reference` is a model folder, `models:/NAME@ALIAS` or `models:/NAME/VERSION`."""
-    if not reference.startswith("models:"):
-        return ModelFolder(Path(reference).expanduser())
-    from components.tracking import Registry  # A plain folder does not wait for MLflow.
+def find_model(reference: str) -> Path:
+    """`reference` is a path here or in S3, `models:/NAME@ALIAS` or `models:/NAME/VERSION`."""
+    if reference.startswith("models:"):
+        from components.registry.tracking import Registry  # A folder does not wait for MLflow.
 
-    registry = Registry()
-    return registry.pull(registry.resolve(reference))
+        registry = Registry()
+        return registry.pull(registry.resolve(reference)).path
+    if reference.startswith(S3_SCHEME):
+        return Workspace.from_environment().fetch(Location.of(reference))
+    return Path(reference).expanduser()
+
+
+def reachable(weights: Path) -> Location:
+    """A weights file or model folder as workers can read it: itself, or a copy in storage."""
+    workspace = Workspace.from_environment()
+    if not workspace.cluster:
+        return Location.of(weights)
+    files = [weights / name for name in FILES] if weights.is_dir() else [weights]
+    folder = workspace.storage / "weights" / content_name(map(file_hash, files))
+    for file in files:
+        if not (folder / file.name).is_file():
+            (folder / file.name).copy_from(file)
+    return folder if weights.is_dir() else folder / weights.name

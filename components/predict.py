@@ -1,86 +1,115 @@
-"""Predicting on image files and folders, and saving the results."""
+"""Predicting on files, folders and S3 prefixes, and saving the results."""
 
-import json
-from collections import Counter
-from collections.abc import Sequence
-from itertools import tee
-from pathlib import Path
-from typing import Any
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path, PurePath
 
+from pydantic import BaseModel
+
+import dfpn_core
 from components.events import ProgressReporter
-from dfpn_core.data.images import IMAGE_SUFFIXES, UnreadableImageError
+from components.s3 import list_prefix
+from components.workspace import Workspace
+from dfpn_core.data.images import IMAGE_SUFFIXES
+from dfpn_core.data.listing import list_folder
 from dfpn_core.device import keep_freed_memory
 from dfpn_core.errors import UserError
-from dfpn_core.files import atomically, visible_files
-from dfpn_core.inference.drawing import draw
-from dfpn_core.inference.inputs import to_pixels
-from dfpn_core.inference.predictor import Framed, Predictor
-from dfpn_core.models.folder import ModelFolder
-from dfpn_core.threads import map_ahead
+from dfpn_core.inference.files import PICTURE_MARK, FilePredictor, Input
+from dfpn_core.inference.video import VIDEO_SUFFIXES
+from dfpn_core.location import Location
+from dfpn_core.writers import Result, ResultFormat, writing_results
 
-_PICTURE_SUFFIX = ".detections.jpg"
-
-
-def predict(
-    model: ModelFolder, inputs: Sequence[Path], min_score: float, out: Path | None
-) -> list[dict[str, Any]]:
-    """A result for each image. One that cannot be read gets an `error`, and the rest go on."""
-    keep_freed_memory()
-    files = _image_files(inputs)
-    if out:
-        out.mkdir(parents=True, exist_ok=True)
-    predictor, report = Predictor.open(model.path), ProgressReporter("predict")
-    results: dict[Path, dict[str, Any]] = {f: {"file": str(f), "detections": []} for f in files}
-    pictures = _picture_names(files)
-
-    def frame(file: Path) -> tuple[Path, Framed] | None:
-        try:
-            return file, predictor.frame(file)
-        except UnreadableImageError as error:
-            results[file]["error"] = str(error)
-            return None
-
-    named, framed = tee(filter(None, map_ahead(frame, files)))
-    found = predictor.stream((image for _, image in framed), min_score)
-    for done, ((file, _), detections) in enumerate(zip(named, found, strict=True), start=1):
-        results[file]["detections"] = detections.to_json()
-        if out:
-            with atomically(out / pictures[file], durable=False) as draft:
-                draw(to_pixels(file), detections).save(draft, "JPEG", quality=92, subsampling=0)
-            results[file]["picture"] = str(out / pictures[file])
-        report(done, len(files))
-
-    if out:
-        with atomically(out / "detections.json") as draft:
-            draft.write_text(json.dumps(list(results.values())))
-    return list(results.values())
+_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
+_WORTH_A_JOB = 1000  # Files.
 
 
-def _image_files(inputs: Sequence[Path]) -> list[Path]:
-    files: list[Path] = []
-    for path in inputs:
-        if not path.exists():
-            raise UserError(f"{path} does not exist. Give image files or folders of them.")
-        files += filter(_is_input, visible_files(path)) if path.is_dir() else [path]
+class PredictOptions(BaseModel):
+    min_score: float | None = None  # By default the model's own.
+    tile: bool = True
+    out: Location | None = None
+    formats: list[ResultFormat] = ["json"]
+    pictures: bool = True
+
+    def file_predictor(self, model: Path, cache: Path) -> FilePredictor:
+        keep_freed_memory()
+        pictures = self.out if self.pictures else None
+        return FilePredictor(dfpn_core.load(model), self.min_score, self.tile, pictures, cache)
+
+
+def predict(model: Path, references: Sequence[str], options: PredictOptions) -> Iterator[Result]:
+    """A result for each image or frame, as it is ready."""
+    inputs, report = _named(_files(references)), ProgressReporter("predict")
+    with ExitStack() as stack:
+        on_files = options.file_predictor(
+            model, Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        )
+        if _suits_the_cluster(inputs, options):
+            from components.cluster.predict import predict_on_cluster
+
+            results = predict_on_cluster(model, inputs, options, on_files.predictor.classes)
+        else:
+            results = on_files(inputs)
+        ids = on_files.predictor.class_ids
+        write = options.out and stack.enter_context(
+            writing_results(options.out, options.formats, ids)
+        )
+        files: set[str] = set()
+        for result in results:
+            if write:
+                write(result)
+            files.add(result.file)
+            if result.frame is None:
+                report(len(files), len(inputs))
+            else:
+                report(len(files) - 1, len(inputs), f"frame {result.frame}")
+            yield result
+
+
+def _suits_the_cluster(inputs: Sequence[Input], options: PredictOptions) -> bool:
+    """Workers can read and write only what is in S3, and few files are done sooner here."""
+    places = [one.location for one in inputs] + (
+        [options.out] if options.out and options.pictures else []
+    )
+    is_large = len(inputs) >= _WORTH_A_JOB
+    return (
+        is_large
+        and all(place.is_remote for place in places)
+        and bool(Workspace.from_environment().cluster)
+    )
+
+
+def _files(references: Sequence[str]) -> dict[Location, str]:
+    """Each with the name that the user knows it by."""
+    files: dict[Location, str] = {}
+    for reference in references:
+        location = Location.of(reference)
+        if location.is_file():
+            files.setdefault(location, reference)
+            continue
+        if not (location.is_remote or Path(str(location)).is_dir()):
+            raise UserError(
+                f"{reference} does not exist. Give image or video files, or folders of them."
+            )
+        listing = list_prefix(location) if location.is_remote else list_folder(Path(str(location)))
+        for file in listing.files:
+            if file.suffix in _SUFFIXES and not file.stem.endswith(PICTURE_MARK):
+                files.setdefault(location / file.member, f"{reference.rstrip('/')}/{file.member}")
     if not files:
-        suffixes = ", ".join(sorted(IMAGE_SUFFIXES))
-        raise UserError(f"There is no image ({suffixes}) in {', '.join(map(str, inputs))}.")
-    return list(dict.fromkeys(files))
+        suffixes = ", ".join(sorted(_SUFFIXES))
+        raise UserError(f"There is no image or video ({suffixes}) in {', '.join(references)}.")
+    return files
 
 
-def _is_input(file: Path) -> bool:
-    return file.suffix.lower() in IMAGE_SUFFIXES and not file.name.endswith(_PICTURE_SUFFIX)
-
-
-def _picture_names(files: Sequence[Path]) -> dict[Path, str]:
-    """Names that replace neither an input nor one another."""
-    uses: Counter[str] = Counter()
-    names = {}
-    for file in files:
-        stem = file.stem
-        while uses[stem.lower()]:
-            uses[file.stem.lower()] += 1
-            stem = f"{file.stem}-{uses[file.stem.lower()]}"
-        uses[stem.lower()] += 1
-        names[file] = stem + _PICTURE_SUFFIX
-    return names
+def _named(files: dict[Location, str]) -> list[Input]:
+    """Under names that replace neither an input nor one another."""
+    uses: dict[str, int] = {}
+    inputs = []
+    for location, shown in files.items():
+        name = stem = PurePath(location.name).stem
+        while name.lower() in uses:
+            uses[stem.lower()] += 1
+            name = f"{stem}-{uses[stem.lower()]}"
+        uses[name.lower()] = 1
+        inputs.append(Input(location, shown, name))
+    return inputs

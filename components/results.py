@@ -1,51 +1,52 @@
 """What each step hands to the next, and to the user as JSON."""
 
-import json
-from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, model_validator
+from pydantic import BaseModel
 
+from dfpn_core.data.ingest.summary import DataSummary
+from dfpn_core.evaluation.gate import Decision, GateSettings
 from dfpn_core.evaluation.scores import Metrics, Scores
+from dfpn_core.location import Location
 from dfpn_core.recipe import ProtocolName
+from dfpn_core.search.results import Ranking
 
 
-class Result(BaseModel):
-    @model_validator(mode="before")
-    @classmethod
-    def _from_json(cls, value: Any) -> Any:
-        return json.loads(value) if isinstance(value, str) else value
+class Training(BaseModel):
+    """How each recipe is to be trained."""
+
+    overrides: list[str] = []
+    minutes: float | None = None
+    workers: int = 1
+    fresh: bool = False
 
 
-class SplitCounts(BaseModel):
-    images: int
-    objects: int
-    ignored: int
+class Plan(BaseModel):
+    """A pipeline run that has passed its checks."""
+
+    data: DataSummary
+    name: str
+    training: Training
+    gate: GateSettings
+    fingerprint: str  # Of its data, recipes and code.
+    has_work: bool = True
 
 
-class SkippedFile(BaseModel):
-    file: str
-    reason: str
+class Search(Ranking):
+    steps_trained: int
+    steps_without_sharing: int
+    recipe: Location  # The winner's settings, as YAML.
+    plot: Location
 
 
-class Data(Result):
-    version: str
-    uri: Path
-    classes: tuple[str, ...]
-    splits: dict[str, SplitCounts]
-
-
-class Ingested(Data):
-    skipped: list[SkippedFile]
-
-
-class Trained(Result):
-    model: Path
+class Trained(BaseModel):
+    model: Location
     recipe: str
     steps: int
     reused: bool  # An earlier run with the same key had finished.
     protocol: ProtocolName
     metrics: Metrics  # On val.
+    search: Search | None = None
 
 
 class Evaluated(Trained):
@@ -58,18 +59,48 @@ class Candidate(Evaluated):
     mlflow_run: str
 
 
-class Verdict(Result):
+class Failure(BaseModel):
+    """A recipe that gave no model."""
+
+    recipe: str
+    failure: str
+    is_mistake: bool
+
+
+class Verdict(Decision):
     name: str
     version: int  # The challenger's.
     promoted: bool
-    reason: str
+    rival: int | None  # The champion that it met.
     champion: int | None  # Afterwards.
-    held_out: dict[int, Scores]  # By version, on the same images.
+    ledger_entry: str  # Stands for the last one that it saw.
 
 
 class Outcome(Verdict):
     protocol: ProtocolName
     metrics: Metrics  # The challenger's, on val.
-    report: Path
-    data: Data
+    report: Location
+    data: DataSummary
     candidates: list[Candidate]
+    failures: list[Failure]
+    unchanged: bool = False  # Nothing was trained: these are the last run's results.
+
+    def headline(self) -> dict[str, Any]:
+        keys = {
+            "name",
+            "version",
+            "verdict",
+            "promoted",
+            "reason",
+            "champion",
+            "unchanged",
+            "report",
+        }
+        return self.model_dump(mode="json", include=keys)
+
+
+class Success(BaseModel):
+    """The last run of a registered model that wholly succeeded."""
+
+    fingerprint: str
+    outcome: Outcome

@@ -1,12 +1,11 @@
 """Getting a recipe's starting weights onto this machine, once."""
 
 import re
-import shutil
 from http.client import HTTPException
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
-from urllib.request import urlopen
 
+from components.downloads import download
 from components.events import note
 from components.locks import exclusively
 from components.models import find_model
@@ -14,11 +13,11 @@ from components.workspace import Workspace
 from dfpn_core.errors import UserError
 from dfpn_core.files import atomically
 from dfpn_core.hashing import content_name
+from dfpn_core.location import S3_SCHEME
 from dfpn_core.models.folder import ModelFolder
 from dfpn_core.models.starts.reading import read_start
 from dfpn_core.recipe import Recipe
 
-_SILENCE_S = 60
 # Only timm's own names, so that a mistyped path never becomes a request to the hub.
 _HUB_NAME = re.compile(r"timm/[\w.-]+")
 
@@ -31,8 +30,8 @@ def fetch_start(recipe: Recipe) -> Path | None:
     try:
         if start.startswith(("http://", "https://")):
             return _download(start)
-        if start.startswith("models:") or Path(start).expanduser().exists():
-            return _require_whole(find_model(start).path.resolve())
+        if start.startswith(("models:", S3_SCHEME)) or Path(start).expanduser().exists():
+            return _require_whole(find_model(start).resolve())
         if _HUB_NAME.fullmatch(start):
             return _from_hub(start)
         raise FileNotFoundError("no such file or folder")
@@ -52,13 +51,11 @@ def _require_whole(path: Path) -> Path:
 
 def _download(url: str) -> Path:
     suffix = PurePosixPath(urlsplit(url).path).suffix
-    file = Workspace.from_environment().cache / "weights" / (content_name([url]) + suffix)
+    file = Workspace.from_environment().cache.folder / "weights" / (content_name([url]) + suffix)
     with exclusively(file, "Waiting for another process to download the starting weights."):
         if not file.exists():
-            note(f"Downloading {url}")
-            with atomically(file) as draft, urlopen(url, timeout=_SILENCE_S) as response:
-                with draft.open("wb") as stream:
-                    shutil.copyfileobj(response, stream)
+            with atomically(file) as draft:
+                download(url, draft)
                 # Not every server states a length, so reading it is the proof that it is whole.
                 try:
                     read_start(draft)

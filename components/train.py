@@ -1,100 +1,100 @@
-"""The train step: a dataset and a recipe become a model folder."""
+"""The train step: a dataset and a recipe become a model folder, by a search if it has one."""
 
-import shutil
-from collections.abc import Sequence
-from datetime import timedelta
+import traceback
+from functools import partial
 
-import torch
-
-from components.cluster import require_capacity, run_on_workers
-from components.events import ProgressReporter, note
+from components.cluster.capacity import shape_of
+from components.cluster.jobs import heavy
+from components.cluster.workers import Work, run_work
+from components.events import note
+from components.handover import describe
 from components.locks import exclusively
-from components.results import Data, Trained
+from components.models import reachable
+from components.results import Failure, Plan, Search, Trained, Training
 from components.starts import fetch_start
-from components.workspace import Workspace
+from components.workspace import Limits, Workspace
+from dfpn_core.data.ingest.summary import DataSummary
 from dfpn_core.errors import UserError
-from dfpn_core.evaluation.scores import percent
-from dfpn_core.models.folder import ModelFolder
+from dfpn_core.models.folder import CARD, ModelCard
+from dfpn_core.recipe import Recipe
 from dfpn_core.recipes import load_recipe
 from dfpn_core.training import loop
 from dfpn_core.training.job import TrainingJob, run_key
-from dfpn_core.training.team import Team
 
 
-def train(
-    data: Data,
-    recipe: str,
-    overrides: Sequence[str] = (),
-    minutes: float | None = None,
-    workers: int = 1,
-    fresh: bool = False,
-) -> Trained:
-    """Train, or resume or return the run that has the same key."""
-    require_capacity(workers)
-    workspace, settings = Workspace.from_environment(), load_recipe(recipe, overrides)
-    if not data.splits["val"].images:
-        note("This data has no val split, so the model is not scored.")
-    start = fetch_start(settings)
-    key = run_key(data.version, settings, minutes, start)
+def train(data: DataSummary, recipe: Recipe, training: Training, name: str = "dfpn") -> Trained:
+    """Train, or resume or return the run that has the same key. A search is logged under `name`."""
+    workspace = Workspace.from_environment()
+    if not data.splits["val"].objects:
+        if recipe.search:
+            raise UserError(
+                "A search compares its trials on val, and this data has no object there."
+            )
+        note("This data has no object in a val split, so the model is not scored.")
+    if recipe.search:
+        from components import tune
+
+        registry = tune.checked(recipe, name)
+    start = fetch_start(recipe)
+    key = run_key(data.version, recipe, training.minutes, start)
     job = TrainingJob(
         key=key,
         dataset=data.uri,
-        recipe=settings,
-        start=start,
-        minutes=minutes,
+        recipe=recipe,
+        start=reachable(start) if start else None,
+        minutes=training.minutes,
         folder=workspace.runs / key,
-        cache_folder=workspace.cache / "images",
-        cache_limit_bytes=workspace.cache_limit_bytes,
+        checkpoint_every_s=Limits.from_environment().checkpoint_every,
     )
-    with exclusively(job.folder, f"Another process is training run {key}; waiting for it."):
-        if fresh and job.folder.exists():
-            shutil.rmtree(job.folder)
-        if reused := job.model_folder.exists():
+    result = job.folder / "search.json" if recipe.search else job.model_folder / CARD
+    with exclusively(
+        workspace.home / "locks" / key, f"Another process is training run {key}; waiting for it."
+    ):
+        if reused := not training.fresh and result.is_file():
             note(f"Run {key} has finished before, so its model is used. --fresh trains anew.")
         else:
-            _start(job, workers)
+            heavy(carry_out, key, job=job, workers=training.workers, fresh=training.fresh)
 
-    card = ModelFolder(job.model_folder).card
+    search, model = None, job.model_folder
+    if recipe.search:
+        search = Search.model_validate_json(result.read_bytes())
+        model = search.best.model or model
+        tune.log(search, job, registry, name)
+    card = ModelCard.model_validate_json((model / CARD).read_bytes())
     return Trained(
-        model=job.model_folder,
-        recipe=settings.name,
+        model=model,
+        recipe=recipe.name,
         steps=card.recipe.steps or card.step,
         reused=reused,
         protocol=card.protocol,
         metrics=card.metrics,
+        search=search,
     )
 
 
-def _start(job: TrainingJob, workers: int) -> None:
-    if job.checkpoint_file.exists():
-        note(f"Resuming run {job.key} from its checkpoint. --fresh starts anew.")
+def train_in_pipeline(plan: Plan, recipe: str) -> Trained | Failure:
+    """A recipe that fails does not stop the others: the run's last step reports it."""
+    settings = load_recipe(recipe, plan.training.overrides)
+    try:
+        return train(plan.data, settings, plan.training, plan.name)
+    except Exception as error:
+        traceback.print_exc()
+        is_mistake = isinstance(error, UserError)
+        return Failure(recipe=settings.name, failure=describe(error), is_mistake=is_mistake)
+
+
+def carry_out(job: TrainingJob, workers: int, fresh: bool) -> None:
+    """The heavy part, on this machine or in a job."""
+    shape = shape_of(workers)
+    if fresh:
+        job.folder.remove()
+    if job.checkpoints.files() or (job.folder / "control").files():
+        note(f"Resuming run {job.key}. --fresh starts anew.")
     if workers > job.recipe.batch:
         note(f"The batch of {job.recipe.batch} leaves some of {workers} workers nothing to learn.")
-    if workers == 1:
-        _work(job, Team())
-    else:
-        note(f"Starting {workers} workers under Ray Train.")
-        run_on_workers(lambda team: _work(job, team), workers, job.key)
+    if job.recipe.search:
+        from components.tune import search
 
-
-def _work(job: TrainingJob, team: Team) -> None:
-    report = ProgressReporter(f"train {job.recipe.name}")
-    try:
-        for count, progress in enumerate(loop.train(job, team)):
-            if team.leads:
-                if count == 0 and (crop_px := progress.framing.crop_px):
-                    note(f"Training on {crop_px} px crops at scale {progress.framing.scale:g}.")
-                report(progress.step, progress.steps, _describe(progress))
-    except torch.OutOfMemoryError as error:
-        raise UserError(
-            "The GPU ran out of memory. Take each batch in parts, as with --set micro_batch=2."
-        ) from error
-
-
-def _describe(progress: loop.Progress) -> str:
-    parts = [] if progress.loss is None else [f"loss {progress.loss:.2f}"]
-    parts.append(f"{progress.images_per_second:.1f} images/s")
-    parts.append(f"{timedelta(seconds=round(progress.seconds_left))} left")
-    if progress.val_ap is not None:
-        parts.append(f"AP {percent(progress.val_ap)}")
-    return "  ".join(parts)
+        (job.folder / "search.json").write(search(job, shape).model_dump_json())
+    elif not job.is_finished():
+        run_work(Work(job.key, f"train {job.recipe.name}", partial(loop.train, job)), shape)

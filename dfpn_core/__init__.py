@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from dfpn_core.inference.predictor import Predictor
 
-# Detections shown to people. Scoring goes down to the recipe's `detection.min_score`.
-DEFAULT_MIN_SCORE = 0.3
+
+# In AP: what a first model or a new class must reach, and how far a class may fall.
+DEFAULT_FLOOR = DEFAULT_MARGIN = 0.02
 
 
 def load(folder: str | Path) -> Predictor:
-    """Open a model folder for prediction, on the GPU if there is one."""
+    """Open a model folder for prediction, on the GPU if there is one; or an ONNX export."""
     # Imported here so that commands which need no network do not wait for torch.
     from dfpn_core.inference.predictor import Predictor
 
-    return Predictor.open(Path(folder))
+    return Predictor.open(Path(folder).expanduser())

@@ -42,7 +42,11 @@ def contains(boxes: Tensor, points: Tensor) -> Tensor:
     return (x > x1) & (x < x2) & (y > y1) & (y < y2)
 
 
+def shared_area(a: Tensor, b: Tensor) -> Tensor:
+    """Of corresponding boxes; `a` and `b` broadcast."""
+    return area(torch.cat([a[..., :2].maximum(b[..., :2]), a[..., 2:].minimum(b[..., 2:])], dim=-1))
+
+
 def _shared_and_union(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    overlap = torch.cat([a[..., :2].maximum(b[..., :2]), a[..., 2:].minimum(b[..., 2:])], dim=-1)
-    shared = area(overlap)
+    shared = shared_area(a, b)
     return shared, (area(a) + area(b) - shared).clamp(min=_TINY_AREA)

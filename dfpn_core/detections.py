@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dfpn_core.data.records import Floats, Integers
+from dfpn_core.data.records import Flags, Floats, Integers
 
 
 @dataclass(frozen=True)
@@ -18,12 +18,17 @@ class Detections:
     def __len__(self) -> int:
         return len(self.scores)
 
+    def __getitem__(self, rows: Flags | Integers | slice) -> "Detections":
+        return Detections(self.boxes[rows], self.scores[rows], self.labels[rows], self.classes)
+
     @property
     def names(self) -> list[str]:
         return [self.classes[label] for label in self.labels]
 
     def as_classes(self, classes: tuple[str, ...]) -> "Detections":
         """Relabel by name for another list of classes, dropping those that it lacks."""
+        if classes == self.classes:
+            return self
         mapping = [classes.index(name) if name in classes else -1 for name in self.classes]
         labels = np.array(mapping, np.int64)[self.labels]
         known = labels >= 0

@@ -5,10 +5,14 @@ class UserError(Exception):
     """Something the user can put right. The message names the cause and the remedy."""
 
 
-def require_format(what: str, found: object, supported: int) -> None:
+class ServiceError(UserError):
+    """Storage, a registry or a cluster did not answer as it should. A later try may work."""
+
+
+def require_format(what: str, found: object, latest: int) -> None:
     """Refuse stored data whose format version this release does not know."""
-    if found != supported:
+    if found not in range(1, latest + 1):
         raise UserError(
-            f"{what} has format version {found}, and this release reads version {supported}. "
+            f"{what} has format version {found}, and this release reads up to version {latest}. "
             "Upgrade dfpn."
         )

@@ -1,5 +1,6 @@
 """Hashes that name things by their content, the same on every machine."""
 
+import functools
 import hashlib
 import json
 from collections.abc import Iterable
@@ -22,3 +23,11 @@ def hash_fraction(*parts: str) -> float:
 def file_hash(file: Path) -> str:
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+@functools.cache
+def source_hash() -> str:
+    """Stands for the code of this package, which decides what data and settings turn into."""
+    package = Path(__file__).parent
+    files = sorted(package.rglob("*.py"))
+    return content_name((file.relative_to(package).as_posix(), file_hash(file)) for file in files)

@@ -7,6 +7,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    JsonValue,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
@@ -18,7 +19,7 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 Range = Annotated[tuple[PositiveFloat, PositiveFloat], AfterValidator(lambda r: (min(r), max(r)))]
 CanvasSide = Annotated[int, Field(ge=64, multiple_of=32)]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
-ProtocolName = Literal["aerial", "coco", "visdrone"]
+ProtocolName = Literal["aerial", "coco", "visdrone", "voc"]
 ResNetName = Literal["resnet18", "resnet34", "resnet50", "resnet101"]
 
 
@@ -113,7 +114,7 @@ class ColourJitter(Settings):
 
 
 class OptimiserSettings(Settings):
-    kind: Literal["adamw", "adam", "sgd"] = "adamw"
+    kind: Literal["adamw", "adam", "sgd", "muon"] = "adamw"
     rate: PositiveFloat
     weight_decay: NonNegativeFloat
     decay_biases_and_norms: bool = False
@@ -160,6 +161,38 @@ class DetectionSettings(Settings):
     max_detections: PositiveInt | None = None
 
 
+class Span(Settings):
+    """Any number from `low` to `high`; a whole one if both are."""
+
+    low: int | float
+    high: int | float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _can_be_drawn_from(self) -> Self:
+        if self.low >= self.high or (self.log and self.low <= 0):
+            raise ValueError("low must be below high, and above 0 with log")
+        return self
+
+
+class SearchSettings(Settings):
+    """What to try. A weight is the dynamic rule's `top`, or a list of one weight a level."""
+
+    onset_shares: tuple[Annotated[float, Field(ge=0, lt=1)], ...] = ()  # Of the epochs.
+    weights: tuple[PositiveFloat | tuple[PositiveFloat, ...], ...] | Span = ()
+    settings: dict[str, Annotated[tuple[JsonValue, ...], Field(min_length=1)] | Span] = {}
+    method: Literal["grid", "optuna"] = "grid"
+    trials: PositiveInt = 12  # Optuna's.
+    early_stopping: bool | None = None  # By default, with Optuna.
+
+    @model_validator(mode="after")
+    def _a_grid_has_points(self) -> Self:
+        has_span = any(isinstance(axis, Span) for axis in (self.weights, *self.settings.values()))
+        if has_span and self.method == "grid":
+            raise ValueError("a range of values needs method: optuna")
+        return self
+
+
 ModelSettings = DfpnSettings | DmffpnSettings
 InputSettings = CropInput | LetterboxInput | ShortSideInput
 Schedule = CosineSchedule | PeriodicSchedule | StepSchedule
@@ -186,6 +219,7 @@ class Recipe(Settings):
     detection: DetectionSettings = DetectionSettings()
     precision: Precision = "auto"
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    search: SearchSettings | None = None
 
     @model_validator(mode="after")
     def _level_supervision_can_happen(self) -> Self:

@@ -2,14 +2,16 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from itertools import repeat, takewhile
+from typing import TypeVar, cast
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _MOST_THREADS = 16
+TRANSFER_THREADS = 16  # For work that waits on a network.
 
 
 def usable_cores() -> int:
@@ -19,18 +21,35 @@ def usable_cores() -> int:
 
 
 def map_ahead(
-    function: Callable[[T], R], items: Iterable[T], threads: int | None = None
+    function: Callable[[T], R],
+    items: Iterable[T],
+    threads: int | None = None,
+    ahead: int = 2,
+    share: Callable[[R], float] | None = None,
 ) -> Generator[R, None, None]:
-    """Like `map`, in order, but on threads that stay a bounded number of items ahead."""
+    """Like `map`, in order, but on threads that each stay up to `ahead` items ahead.
+
+    `share` says how much of the memory for waiting results one takes. Its neighbours are
+    presumed alike, so that fewer wait after a large one.
+    """
     threads = threads or min(usable_cores(), _MOST_THREADS)
     pending: deque[Future[R]] = deque()
-    pool = ThreadPoolExecutor(threads)
+    pool, room = ThreadPoolExecutor(threads), 1 if share else ahead * threads
     try:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
+            while len(pending) > room:
+                result = pending.popleft().result()
+                if share:
+                    room = max(1, int(min(ahead * threads, 1 / max(share(result), 1e-9))))
+                yield result
         while pending:
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def iterate_ahead(items: Iterator[T]) -> Iterator[T]:
+    """Advance an iterator that never gives None on a thread of its own."""
+    advanced = map_ahead(lambda _: next(items, None), repeat(None), threads=1)
+    return cast(Iterator[T], takewhile(lambda item: item is not None, advanced))

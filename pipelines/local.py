@@ -6,24 +6,28 @@ import shlex
 import signal
 import subprocess
 import sys
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from components import RUN_VARIABLE
+
 _GRACE_S = 10
+# Steps start in the user's folder, which may have a `components` of its own.
+_PYTHON = {"PYTHONSAFEPATH": "1", "PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1"}
 
 
 def run_locally(arguments: dict[str, Any], folder: Path) -> bool:
-    """Run the pipeline with its files in `folder`, and say whether it succeeded."""
+    """Run the pipeline with its files in `folder`, which names the run; say if it succeeded."""
     (folder / "arguments.json").write_text(json.dumps(arguments))
     with log_file(folder).open("wb") as log:
         child = subprocess.Popen(
             [sys.executable, "-m", __name__, str(folder)],
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,  # It closes when this process ends, however that happens.
             stdout=log,
             stderr=subprocess.STDOUT,
-            # Steps start in the user's folder, which may have a `components` of its own.
-            env=os.environ | {"PYTHONSAFEPATH": "1", "PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1"},
+            env=os.environ | _PYTHON | {RUN_VARIABLE: folder.name},
             start_new_session=True,
         )
     try:
@@ -54,16 +58,24 @@ def _with_interpreter(command: list[str], interpreter: str) -> list[str]:
     return [part.replace(launch, ours) for part in command]
 
 
+def _end_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os.killpg(0, signal.SIGKILL)
+
+
 def _execute(folder: Path) -> None:
     from kfp import local
     from kfp.local import subprocess_task_handler
 
-    from pipelines.retrain import build_pipeline
+    from pipelines.retrain import Placement, build_pipeline
 
     subprocess_task_handler.replace_python_executable = _with_interpreter
     local.init(local.SubprocessRunner(use_venv=False), pipeline_root=str(folder / "steps"))
-    build_pipeline()(**json.loads((folder / "arguments.json").read_text()))
+    build_pipeline(Placement(on_cluster=False))(
+        **json.loads((folder / "arguments.json").read_text())
+    )
 
 
 if __name__ == "__main__":
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     _execute(Path(sys.argv[1]))

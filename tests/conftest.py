@@ -1,24 +1,35 @@
+import json
+import sys
+
 import pytest
 
-from dfpn_core.data.ingest import ingest_folder
-from dfpn_core.data.scenes import write_scenes
-from tests.support import finish, tiny_job
-
-
-@pytest.fixture(scope="session")
-def scenes(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("scenes")
-    write_scenes(folder, {"train": 24, "val": 4, "test": 6})
-    return folder
+from pipelines.cli.main import main
+from tests.support import finish, ingested, tiny_job
 
 
 @pytest.fixture(scope="session")
 def dataset(scenes, tmp_path_factory):
-    return ingest_folder(scenes, tmp_path_factory.mktemp("store"))[0]
+    return ingested(scenes, tmp_path_factory.mktemp("store"))[0]
 
 
 @pytest.fixture(scope="session")
 def model(dataset, tmp_path_factory):
-    """A model folder that has learnt enough to find some objects."""
+    """A model folder that has learnt enough to find most objects."""
     job = tiny_job(dataset, tmp_path_factory.mktemp("run"), "steps=120", "batch=8")
     return finish(job)
+
+
+@pytest.fixture
+def call(monkeypatch, capsys):
+    """Runs a command through the real entry point, in this process."""
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+
+    def call(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["dfpn", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit_:
+            main()
+        output = capsys.readouterr()
+        assert (exit_.value.code or 0) == status, output.err
+        return json.loads(output.out) if "--json" in arguments else output.out + output.err
+
+    return call

@@ -2,29 +2,40 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
+import pytest
 import torch
 from PIL import Image
 
 from dfpn_core.data.batches import Batch
+from dfpn_core.data.dataset import Dataset
+from dfpn_core.data.ingest.options import IngestOptions
+from dfpn_core.data.ingest.run import Ingest
+from dfpn_core.data.listing import list_folder
 from dfpn_core.data.records import Labels, Record, StoredImage
 from dfpn_core.detections import Detections
+from dfpn_core.location import CacheSpace, Location
 from dfpn_core.models.folder import ModelFolder
 from dfpn_core.recipes import load_recipe
 from dfpn_core.training.job import TrainingJob
 from dfpn_core.training.loop import train
 from dfpn_core.training.team import Team
+from tests.servers import wait_until
 
 DFPN = str(Path(sys.executable).with_name("dfpn"))
 TINY = ("input.min_size_px=96", "batch=4", "steps=6")
 TINY_DMFFPN = (*TINY, "start=null", "batch=2", "steps=3", "model.pyramid_width=16")
 
 
-def labels(boxes=(), classes=None, difficult=None, crowd=None, ignored=()):
+def labels(boxes=(), classes=None, difficult=None, crowd=None, ignored=(), undeclared=()):
     count = len(boxes)
     return Labels(
         np.array(boxes, float).reshape(-1, 4),
@@ -32,12 +43,15 @@ def labels(boxes=(), classes=None, difficult=None, crowd=None, ignored=()):
         np.array([False] * count if difficult is None else difficult, bool),
         np.array([False] * count if crowd is None else crowd, bool),
         np.array(ignored, float).reshape(-1, 4),
+        np.array(undeclared, np.int64),
     )
 
 
-def record(boxes=(), classes=None, size=(640, 512), row_group=0, **flags):
-    image = StoredImage("hash", *size, "shard", row_group, 0)
-    return Record("image.jpg", "train", "group", image, labels(boxes, classes, **flags))
+def record(
+    boxes=(), classes=None, size=(640, 512), row_group=0, name="image.jpg", group="group", **flags
+):
+    image = StoredImage(name, *size, "shard", row_group, 0)
+    return Record(name, "train", group, image, labels(boxes, classes, **flags))
 
 
 def detections(boxes, scores, classes=None, names=("car",)):
@@ -49,8 +63,9 @@ def detections(boxes, scores, classes=None, names=("car",)):
     )
 
 
-def batch(images, boxes=(), classes=None, owners=None, ignored=()):
+def batch(images, boxes=(), classes=None, owners=None, ignored=(), undeclared=(False,)):
     """A batch with one row of padding in each list. Ignored regions are in the first image."""
+    count = max(owners or [0]) + 1 if images is None else len(images)
     zeros, nothing = [0] * len(boxes), [[0, 0, 0, 0]]
     return Batch(
         images,
@@ -59,6 +74,8 @@ def batch(images, boxes=(), classes=None, owners=None, ignored=()):
         torch.tensor([*(owners or zeros), 0]),
         torch.tensor([*ignored, *nothing], dtype=torch.float32),
         torch.zeros(len(ignored) + 1, dtype=torch.int64),
+        torch.tensor([undeclared] * count),
+        torch.arange(count),
     )
 
 
@@ -81,23 +98,32 @@ def write_voc(file, objects=(("car", 1, 2, 30, 20),), extra=""):
     return file
 
 
+def ingested(sources, store, **options):
+    """The dataset from one folder or several, and what ingest said about it."""
+    listings = map(list_folder, sources if isinstance(sources, list) else [sources])
+    result = Ingest(Location.of(store), IngestOptions(**options))(list(listings))
+    return Dataset.open(result.uri), result
+
+
 def tiny_job(dataset, folder, *overrides, recipe=None, minutes=None, start=None):
     return TrainingJob(
         key="key",
-        dataset=dataset.path,
+        dataset=dataset.location,
         recipe=recipe or load_recipe("dfpn-n", [*TINY, *overrides]),
         minutes=minutes,
-        start=start,
-        folder=folder,
-        cache_folder=folder / "cache",
-        cache_limit_bytes=10**8,
+        start=start and Location.of(start),
+        folder=Location.of(folder),
     )
 
 
+def steps_of(job):
+    return train(job, Team(), CacheSpace(Path(str(job.folder / "cache")), 10**8))
+
+
 def finish(job):
-    for _ in train(job, Team()):
+    for _ in steps_of(job):
         pass
-    return ModelFolder(job.model_folder)
+    return ModelFolder(Path(str(job.model_folder)))
 
 
 def sets(*overrides):
@@ -119,3 +145,67 @@ def dfpn_json(*arguments, **options):
     process = dfpn(*arguments, "--json", **options)
     assert process.returncode == 0, process.stderr
     return json.loads(process.stdout)
+
+
+class Command:
+    """The installed command in the background, with its output in a file."""
+
+    def __init__(self, *arguments, **environment):
+        self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
+        self.process = subprocess.Popen(
+            [DFPN, *map(str, arguments), "--json"],
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=os.environ | {name: str(value) for name, value in environment.items()},
+        )
+
+    @property
+    def said(self):
+        return Path(self._log.name).read_text()
+
+    def wait_for(self, condition):
+        wait_until(lambda: self.process.poll() is not None or condition(), 300)
+        assert self.process.poll() is None, self.said
+
+    def result(self):
+        output, _ = self.process.communicate(timeout=600)
+        assert self.process.returncode == 0, self.said
+        return json.loads(output)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        self.process.communicate()
+
+
+def processes_of(home):
+    """Those that have `home` as their DFPN_HOME."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            found += [process] if process.environ().get("DFPN_HOME") == str(home) else []
+    return [process for process in found if process.pid != os.getpid()]
+
+
+def in_fp32(model, folder):
+    """A copy that predicts as ONNX does."""
+    copy = shutil.copytree(model.path, folder / "fp32")
+    card = json.loads((copy / "model.json").read_text())
+    card["recipe"]["precision"] = "fp32"
+    (copy / "model.json").write_text(json.dumps(card))
+    return copy
+
+
+def assert_same_boxes(expected, found):
+    """Results or their JSON, image by image. Where scores nearly tie, either box may survive."""
+    assert any(map(len, expected))
+    for one, other in zip(expected, found, strict=True):
+        one, other = (
+            image if isinstance(image, list) else image.to_json() for image in (one, other)
+        )
+        assert len(one) == pytest.approx(len(other), rel=0.02, abs=1)
+        for a in one[:10]:
+            rows = [[*b["box"], 10 * b["score"]] for b in other if b["label"] == a["label"]]
+            assert np.abs(np.subtract(rows, [*a["box"], 10 * a["score"]])).max(axis=1).min() < 0.05

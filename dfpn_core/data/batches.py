@@ -1,7 +1,6 @@
 """Training batches. Each slot of each step is a function of the seed alone."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,12 +14,13 @@ from dfpn_core.data.colour import draw_changes, recolour
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.framing import padded
 from dfpn_core.data.sampling import SampleOrder
+from dfpn_core.data.shards import Shards
 from dfpn_core.data.views import build_views
 from dfpn_core.data.views.view import View
 from dfpn_core.errors import UserError
+from dfpn_core.location import CacheSpace
 from dfpn_core.recipe import ColourJitter, Recipe
 
-_WINDOW_BYTES = 2**30  # Decoded images in play at once, over all lanes.
 _FEWEST_ROWS = 64
 
 
@@ -28,6 +28,8 @@ class Targets(NamedTuple):
     boxes: Tensor
     labels: Tensor
     ignored: Tensor
+    undeclared: Tensor  # (classes,)
+    generator: torch.Generator  # The image's own, so that it draws alike on whichever worker.
 
 
 class Batch(NamedTuple):
@@ -43,14 +45,18 @@ class Batch(NamedTuple):
     box_images: Tensor  # (N,), the image that each box is in
     ignored: Tensor  # (M, 4)
     ignored_images: Tensor  # (M,)
+    undeclared: Tensor  # (B, classes), whether the image's source leaves the class unlabelled
+    seeds: Tensor  # (B,)
 
     def by_image(self) -> list[Targets]:
         """Each image's own lists, without padding. The host waits for the device."""
         real, targets = self.labels >= 0, []
-        for image in range(len(self.images)):
+        for image, seed in enumerate(self.seeds.tolist()):
             here = real & (self.box_images == image)
             regions = self.ignored[self.ignored_images == image]
-            targets.append(Targets(self.boxes[here], self.labels[here], regions[area(regions) > 0]))
+            generator = torch.Generator(self.images.device).manual_seed(seed)
+            own = self.boxes[here], self.labels[here], regions[area(regions) > 0]
+            targets.append(Targets(*own, self.undeclared[image], generator))
         return targets
 
 
@@ -68,9 +74,7 @@ class HostBatch(NamedTuple):
 
 
 class TrainingData:
-    def __init__(
-        self, dataset: Dataset, recipe: Recipe, cache_folder: Path, cache_limit_bytes: int
-    ) -> None:
+    def __init__(self, dataset: Dataset, recipe: Recipe, cache: CacheSpace) -> None:
         self.dataset, self._recipe = dataset, recipe
         self._records = records = dataset.split("train")
         if not any(len(record.labels.boxes) for record in records):
@@ -80,19 +84,13 @@ class TrainingData:
             )
         self.views = build_views(recipe.input, records)
 
-        sizes = [self.views.cached.resized(r.image.width, r.image.height) for r in records]
-        image_bytes = 3 * np.prod(sizes, axis=1).mean()
-        window = max(1, int(_WINDOW_BYTES / image_bytes / recipe.batch))
+        self.framing = self.views.framing.fitted_to(records)
+
         weights, draws = self.views.image_weights, self.views.draws_a_pass
-        self.order = SampleOrder(records, weights, draws, recipe.batch, window, recipe.seed)
-        self._images = ImageCache(
-            cache_folder,
-            cache_limit_bytes,
-            dataset.shards,
-            self.views.cached,
-            [record.image for record in records],
-            recent_images=2 * window * recipe.batch,
-        )
+        self.order = SampleOrder(records, weights, draws, recipe.batch, recipe.seed)
+        shards = Shards(dataset.shards.folder, self.order.row_groups_in_play)
+        images = [record.image for record in records]
+        self._images = ImageCache(cache, shards, self.views.cached, images)
 
     def load(self, step: int, slots: Sequence[int], pin: bool = False) -> HostBatch:
         """Some slots of a step's global batch; `pin` lets a GPU copy them asynchronously."""
@@ -103,9 +101,10 @@ class TrainingData:
         width = padded(max(view.width for view in views))
 
         canvases = np.empty((len(views), height, width, 3), np.uint8)
-        targets = []
-        for index, view, canvas in zip(indices, views, canvases, strict=True):
+        targets, undeclared = [], np.zeros((len(views), len(self.dataset.classes)), bool)
+        for index, view, canvas, unknown in zip(indices, views, canvases, undeclared, strict=True):
             record = self._records[index]
+            unknown[record.labels.undeclared] = True
             view.paint(
                 self._images[record.image], (record.image.width, record.image.height), canvas
             )
@@ -120,6 +119,8 @@ class TrainingData:
             _owners(boxes),
             _joined(ignored).astype(np.float32),
             _owners(ignored),
+            undeclared,
+            np.array([rng.integers(2**63) for rng in rngs]),
             changes.astype(np.float32),
         )
         *tensors, colour_changes = (

@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +11,9 @@ from dfpn_core.data.images import Pixels, decode, resize
 from dfpn_core.data.records import StoredImage
 from dfpn_core.data.shards import Shards
 from dfpn_core.files import atomically
+from dfpn_core.location import CacheSpace
+
+_RECENT_BYTES = 2**29  # Somewhat more than the sample order keeps in play.
 
 
 class ImageCache:
@@ -22,18 +24,13 @@ class ImageCache:
     """
 
     def __init__(
-        self,
-        folder: Path,
-        limit_bytes: int,
-        shards: Shards,
-        framing: Framing,
-        images: Sequence[StoredImage],
-        recent_images: int,
+        self, space: CacheSpace, shards: Shards, framing: Framing, images: Sequence[StoredImage]
     ) -> None:
-        self._folder, self._shards, self._framing = folder, shards, framing
-        self._recent = functools.lru_cache(recent_images)(self._decode)
+        self._folder, self._shards, self._framing = space.folder / "images", shards, framing
+        mean_bytes = 3 * np.prod([framing.resized(i.width, i.height) for i in images], 1).mean()
+        self._recent = functools.lru_cache(max(2, int(_RECENT_BYTES / mean_bytes)))(self._decode)
         self._kept: set[str] = set()
-        spare_bytes = limit_bytes
+        spare_bytes = space.limit_bytes
         for image in dict.fromkeys(images):
             width, height = framing.resized(image.width, image.height)
             if width * height * 3 <= spare_bytes:

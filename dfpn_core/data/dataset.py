@@ -1,24 +1,23 @@
 """A dataset version: one Parquet index of labels that points into the shared shards."""
 
+import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
-from itertools import chain
-from pathlib import Path
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
+from dfpn_core.data.columns import arrays_of, list_column
 from dfpn_core.data.records import Labels, Record, Split, StoredImage
 from dfpn_core.data.shards import Shards
 from dfpn_core.errors import UserError, require_format
-from dfpn_core.files import atomically
-from dfpn_core.hashing import content_name
+from dfpn_core.location import Location
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _BOXES = pa.list_(pa.list_(pa.float64(), 4))
 _SCHEMA = pa.schema(
@@ -26,6 +25,7 @@ _SCHEMA = pa.schema(
         "name": pa.string(),
         "split": pa.string(),
         "group": pa.string(),
+        "source_id": pa.string(),
         "sha256": pa.string(),
         "width": pa.int32(),
         "height": pa.int32(),
@@ -37,92 +37,111 @@ _SCHEMA = pa.schema(
         "difficult": pa.list_(pa.bool_()),
         "crowd": pa.list_(pa.bool_()),
         "ignored": _BOXES,
+        "undeclared": pa.list_(pa.int64()),
     }
 )
 _LABEL_COLUMNS = [field.name for field in fields(Labels)]
-_ROWS_WRITTEN_AT_ONCE = 4096
+_ROWS_AT_ONCE = 4096
 
 
-def index_path(store: Path, version: str) -> Path:
+def index_of(store: Location, version: str) -> Location:
     return store / "versions" / f"{version}.parquet"
 
 
-def shards_of(store: Path) -> Shards:
+def shards_of(store: Location) -> Shards:
     return Shards(store / "shards")
 
 
 @dataclass(frozen=True)
 class Dataset:
-    path: Path
+    location: Location
     version: str
     classes: tuple[str, ...]
+    class_ids: tuple[int, ...]  # What result files call each class.
     records: tuple[Record, ...]
     shards: Shards
 
     @classmethod
-    def open(cls, path: Path) -> "Dataset":
+    def open(cls, location: Location) -> "Dataset":
         try:
-            with pq.ParquetFile(path) as file:
+            with location.reading() as stream:
+                file = pq.ParquetFile(stream)
                 header = json.loads((file.schema_arrow.metadata or {})[b"dfpn"])
-                table = file.read()
+                require_format(f"The dataset {location}", header["format"], FORMAT_VERSION)
+                batches = file.iter_batches(_ROWS_AT_ONCE)
+                records = tuple(record for batch in batches for record in _records(batch))
         except (OSError, KeyError, pa.ArrowException) as error:
-            raise UserError(f"{path} is not a dataset. `dfpn ingest` makes one.") from error
-        require_format(f"The dataset {path}", header["format"], FORMAT_VERSION)
-        path = path.resolve()
-        records = tuple(_records(table))
-        shards = shards_of(path.parent.parent)
-        return cls(path, header["version"], tuple(header["classes"]), records, shards)
+            raise UserError(f"{location} is not a dataset. `dfpn ingest` makes one.") from error
+        classes = tuple(header["classes"])
+        class_ids = tuple(header.get("class_ids", range(1, len(classes) + 1)))
+        shards = shards_of(location.parent.parent)
+        return cls(location, header["version"], classes, class_ids, records, shards)
 
     @classmethod
-    def create(cls, store: Path, classes: Sequence[str], records: Sequence[Record]) -> "Dataset":
+    def create(
+        cls,
+        store: Location,
+        classes: Sequence[str],
+        class_ids: Sequence[int],
+        records: Sequence[Record],
+    ) -> "Dataset":
         """Name `records` by their content and write their index. Their images must be stored."""
-        records = sorted(records, key=lambda r: (r.split, r.name, r.image.sha256))
-        version = content_name(chain([list(classes)], map(_content, records)))
-        path = index_path(store, version).resolve()
-        places = [record.image for record in records]
-        # The places differ if lost shards had to be written again.
-        if not path.exists() or [record.image for record in cls.open(path).records] != places:
-            header = {"format": FORMAT_VERSION, "version": version, "classes": list(classes)}
+        records = sorted(records, key=lambda r: (r.split, r.name, r.image.sha256, r.group))
+        header: dict[str, Any] = {"classes": list(classes), "class_ids": list(class_ids)}
+        version = _version(header, records)
+        location, shards = index_of(store, version), shards_of(store)
+        if not is_whole(location):
+            header |= {"format": FORMAT_VERSION, "version": version}
             schema = _SCHEMA.with_metadata({"dfpn": json.dumps(header)})
-            with atomically(path) as draft, pq.ParquetWriter(draft, schema) as writer:
-                for start in range(0, len(records), _ROWS_WRITTEN_AT_ONCE):
-                    some = records[start : start + _ROWS_WRITTEN_AT_ONCE]
-                    rows = [_content(record) | record.image._asdict() for record in some]
-                    writer.write_table(pa.Table.from_pylist(rows, schema))
-        return cls.open(path)
+            with location.writing() as draft, pq.ParquetWriter(draft, schema) as writer:
+                for start in range(0, len(records), _ROWS_AT_ONCE):
+                    writer.write_table(_table(records[start : start + _ROWS_AT_ONCE], schema))
+        return cls(location, version, tuple(classes), tuple(class_ids), tuple(records), shards)
 
     def split(self, split: Split) -> list[Record]:
         return [record for record in self.records if record.split == split]
 
 
-def _content(record: Record) -> dict[str, Any]:
-    """The part of a row that identifies it: everything but where its bytes lie."""
-    return {
-        "name": record.name,
-        "split": record.split,
-        "group": record.group,
-        "sha256": record.image.sha256,
-        **{column: getattr(record.labels, column).tolist() for column in _LABEL_COLUMNS},
+def is_whole(index: Location) -> bool:
+    """Whether the index exists, and so does every shard that it points into."""
+    if not index.is_file():
+        return False
+    with index.reading() as stream:
+        needed = pq.ParquetFile(stream).read(["shard"])["shard"].unique().to_pylist()
+    return shards_of(index.parent.parent).names() >= set(needed)
+
+
+def _version(header: dict[str, Any], records: Sequence[Record]) -> str:
+    """A hash of everything but where the bytes lie."""
+    digest = hashlib.sha256(json.dumps(header).encode())
+    for r in records:
+        arrays = [getattr(r.labels, column) for column in _LABEL_COLUMNS]
+        row = r.name, r.split, r.group, r.source_id, r.image.sha256, *map(len, arrays)
+        digest.update(json.dumps(row).encode() + b"".join(array.tobytes() for array in arrays))
+    return digest.hexdigest()[:16]
+
+
+def _table(records: Sequence[Record], schema: pa.Schema) -> pa.Table:
+    columns: dict[str, Any] = {
+        "name": [r.name for r in records],
+        "split": [r.split for r in records],
+        "group": [r.group for r in records],
+        "source_id": [None if r.source_id is None else json.dumps(r.source_id) for r in records],
     }
+    columns |= zip(StoredImage._fields, zip(*(r.image for r in records), strict=True), strict=True)
+    columns |= {c: list_column([getattr(r.labels, c) for r in records]) for c in _LABEL_COLUMNS}
+    return pa.Table.from_pydict(columns, schema)
 
 
-def _records(table: pa.Table) -> Iterator[Record]:
-    def rows(*columns: str) -> Iterator[tuple[Any, ...]]:
-        return zip(*(table[column].to_pylist() for column in columns), strict=True)
+def _records(batch: pa.RecordBatch) -> Iterator[Record]:
+    # Format 1 has neither `undeclared` nor `source_id`.
+    def values(name: str) -> Any:
+        return batch[name].to_pylist() if name in batch.column_names else repeat(None)
 
-    images = map(StoredImage._make, rows(*StoredImage._fields))
-    labels = map(Labels, *(_per_row(table[column]) for column in _LABEL_COLUMNS))
-    for row, image, label in zip(rows("name", "split", "group"), images, labels, strict=True):
-        name, split, group = row
-        yield Record(name, split, group, image, label)
+    def arrays(name: str) -> Any:
+        return arrays_of(batch[name]) if name in batch.column_names else repeat(np.empty(0, int))
 
-
-def _per_row(column: pa.ChunkedArray) -> list[NDArray[Any]]:
-    """A list column as one array a row, all of them views of one buffer."""
-    lists = column.combine_chunks()
-    values = lists.flatten()
-    if pa.types.is_fixed_size_list(values.type):
-        flat = values.flatten().to_numpy().reshape(-1, 4)
-    else:
-        flat = values.to_numpy(zero_copy_only=False)
-    return np.split(flat, lists.offsets.to_numpy()[1:-1])
+    images = map(StoredImage, *map(values, StoredImage._fields))
+    labels = map(Labels, *map(arrays, _LABEL_COLUMNS))
+    ids = (text and json.loads(text) for text in values("source_id"))
+    return map(Record, values("name"), values("split"), values("group"), images, labels, ids)

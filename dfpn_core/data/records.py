@@ -1,7 +1,7 @@
 """What a dataset knows about one image."""
 
+import re
 from dataclasses import dataclass
-from pathlib import PurePath
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
@@ -24,6 +24,7 @@ class Labels:
     difficult: Flags  # (N,)
     crowd: Flags  # (N,), one box around many objects of its class
     ignored: Floats  # (M, 4)
+    undeclared: Integers  # The classes that its source does not label, so they may be anywhere.
 
 
 class StoredImage(NamedTuple):
@@ -44,8 +45,14 @@ class Record:
     group: str  # The sequence or flight.
     image: StoredImage
     labels: Labels
+    source_id: int | str | None = None  # What the source's own files call it, as COCO's do.
 
     @property
     def stem(self) -> str:
         """The name that survives re-encoding."""
-        return PurePath(self.name).stem
+        return self.name.rpartition(".")[0] or self.name
+
+
+def in_sequence(name: str) -> list[str | int]:
+    """A sort key that puts frame 9 before frame 10."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split("([0-9]+)", name))]

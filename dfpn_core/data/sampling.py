@@ -2,11 +2,15 @@
 
 import functools
 import math
+import statistics
 from collections.abc import Sequence
 
 import numpy as np
 
 from dfpn_core.data.records import Floats, Integers, Record
+
+_WINDOW_BYTES = 3 * 2**27  # Decoded images in play at once, over all lanes.
+_WINDOW_ROW_GROUPS = 32
 
 
 class SampleOrder:
@@ -23,7 +27,6 @@ class SampleOrder:
         weights: Floats,
         draws_a_pass: int,
         batch: int,
-        window_images: int,
         seed: int,
     ) -> None:
         places = [(record.image.shard, record.image.row_group) for record in records]
@@ -31,7 +34,8 @@ class SampleOrder:
         numbers = {place: number for number, place in enumerate(dict.fromkeys(places))}
         self._row_groups = np.array([numbers[place] for place in places])
         self._shares = weights / weights.sum()
-        self._batch, self._window_images, self._seed = batch, window_images, seed
+        self._batch, self._seed = batch, seed
+        self._window_images, self.row_groups_in_play = _window(records, len(numbers), batch)
         self._lanes = functools.lru_cache(2)(self._lay_out)
         self.steps_a_pass = math.ceil(draws_a_pass / batch)
 
@@ -52,3 +56,13 @@ class SampleOrder:
         windows = (lanes - lanes[:, :1]) // self._window_images
         shuffled = np.argsort(windows + rng.random(lanes.shape), axis=1)
         return images[np.take_along_axis(lanes, shuffled, axis=1)]
+
+
+def _window(records: Sequence[Record], row_groups: int, lanes: int) -> tuple[int, int]:
+    """A window's images, and how many row groups the lanes then need at once."""
+    if row_groups <= _WINDOW_ROW_GROUPS:
+        return len(records), row_groups
+    image_bytes = statistics.fmean(3 * r.image.width * r.image.height for r in records)
+    a_group = len(records) / row_groups
+    images = max(1, int(min(_WINDOW_BYTES / image_bytes, _WINDOW_ROW_GROUPS * a_group) / lanes))
+    return images, lanes * (math.ceil(images / a_group) + 2)

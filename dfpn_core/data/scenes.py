@@ -28,6 +28,10 @@ def write_scenes(folder: Path, counts: Mapping[Split, int] = DEMO_COUNTS) -> Non
             _annotation(objects).write(file.with_suffix(".xml"))
 
 
+def example_scene() -> Image.Image:
+    return _scene(np.random.default_rng(0))[0]
+
+
 def _scene(rng: np.random.Generator) -> tuple[Image.Image, list[tuple[str, Box]]]:
     fields = rng.integers((70, 90, 50), (130, 140, 90), (4, 5, 3), np.uint8)
     picture = Image.fromarray(fields).resize((_WIDTH, _HEIGHT), Image.Resampling.BICUBIC)

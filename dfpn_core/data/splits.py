@@ -1,41 +1,35 @@
-"""Which images are trained on, which choose between models, and which judge them."""
+"""Which held-out images choose between models, and which judge the one that was chosen."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from dfpn_core.data.dataset import Dataset
-from dfpn_core.data.formats.source import SourceImage
 from dfpn_core.data.records import Record
 from dfpn_core.hashing import hash_fraction
 
-_VAL_SHARE = 0.2
-
-
-def fill_splits(images: Sequence[SourceImage]) -> list[SourceImage]:
-    """Honour the given splits. The rest is `train`, less a hashed `val` if none was given."""
-    images = [replace(image, split=image.split or "train") for image in images]
-    draws = {i.group: hash_fraction("split", i.group) for i in images if i.split == "train"}
-    if len(draws) < 2 or any(image.split == "val" for image in images):
-        return images
-    lowest, highest = min(draws.values()), max(draws.values())
-    # However few the groups, each side gets at least one.
-    val = {g for g, draw in draws.items() if draw == lowest or draw < min(_VAL_SHARE, highest)}
-    return [
-        replace(image, split="val") if image.split == "train" and image.group in val else image
-        for image in images
-    ]
+_SMALLEST_HALF = 0.3
 
 
 def judging_images(dataset: Dataset) -> list[Record]:
     """The images kept for comparing a model with the champion: `test`, or half of `val`."""
-    return dataset.split("test") or [r for r in dataset.split("val") if _is_kept_back(r)]
+    return dataset.split("test") or halves(dataset.split("val"))[1]
 
 
 def choosing_images(dataset: Dataset) -> list[Record]:
-    """The `val` images on which epochs and recipes may be chosen."""
-    judging = {record.image.sha256 for record in judging_images(dataset)}
-    return [record for record in dataset.split("val") if record.image.sha256 not in judging]
+    """The `val` images on which epochs, trials and recipes may be chosen."""
+    val = dataset.split("val")
+    return val if dataset.split("test") else halves(val)[0]
 
 
-def _is_kept_back(record: Record) -> bool:
-    return hash_fraction("judge", record.stem) < 0.5
+def halves(val: Sequence[Record]) -> tuple[list[Record], list[Record]]:
+    """The choosing half and the judging half.
+
+    A model that was lucky on a flight's frames is lucky on its other frames, so a group stays
+    whole unless that leaves one half too small.
+    """
+    judges = [hash_fraction("judge", record.group) < 0.5 for record in val]
+    if min(sum(judges), len(val) - sum(judges)) < _SMALLEST_HALF * len(val):
+        judges = [hash_fraction("judge", record.stem) < 0.5 for record in val]
+    if len(set(judges)) == 1:
+        judges = [bool(number % 2) for number in range(len(val))]
+    choosing = [record for record, judge in zip(val, judges, strict=True) if not judge]
+    return choosing, [record for record, judge in zip(val, judges, strict=True) if judge]

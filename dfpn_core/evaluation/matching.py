@@ -11,7 +11,13 @@ from dfpn_core.detections import Detections
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 # Areas in square pixels, both ends included. The keys are the suffixes of AP's names.
-SIZE_BANDS = {"": (0, np.inf), "s": (0, 32**2), "m": (32**2, 96**2), "l": (96**2, np.inf)}
+SIZE_BANDS = {
+    "": (0, np.inf),
+    "t": (0, 16**2 - 1e-9),
+    "s": (0, 32**2),
+    "m": (32**2, 96**2),
+    "l": (96**2, np.inf),
+}
 EVERY_CLASS = -1
 _DETECTIONS_AT_ONCE = 1024  # Bounds the overlap matrix of a very crowded image.
 
@@ -23,6 +29,7 @@ class Truth(NamedTuple):
     classes: Integers  # Or EVERY_CLASS.
     optional: Flags  # Finding it earns nothing, and missing it costs nothing.
     crowd: Flags  # It absorbs any number of the detections that lie on it.
+    counted: Flags  # It is among the objects that recall is a share of.
 
 
 @dataclass(frozen=True)
@@ -30,12 +37,14 @@ class Matches:
     """A row for each of D detections, under S size bands and T IoU thresholds."""
 
     images: Integers  # (D,)
+    boxes: Floats  # (D, 4)
     classes: Integers  # (D,)
     scores: Floats  # (D,)
     ranks: Integers  # (D,), by score within its image and class, from 0
     hits: Flags  # (D, S, T)
     false_alarms: Flags  # (D, S, T); a detection that is neither is ignored
     objects: Integers  # (images, classes, S), how many there are to find
+    found: Integers  # (D,), the box that it hits at IoU 0.5, counted over all images; or -1
 
 
 class _Pairs(NamedTuple):
@@ -56,15 +65,16 @@ def match(
     truth = Truth(*map(np.concatenate, zip(*truths, strict=True)))
     truth_images = np.repeat(np.arange(len(truths)), [len(image.boxes) for image in truths])
 
-    required = ~truth.optional[:, None] & _in_bands(truth.boxes)
+    bands = _in_bands(truth.boxes)
+    required = ~truth.optional[:, None] & bands
     objects = np.zeros((len(truths), class_count, len(SIZE_BANDS)), np.int64)
-    np.add.at(objects, (truth_images, truth.classes), required)
+    np.add.at(objects, (truth_images, truth.classes), truth.counted[:, None] & bands)
 
     pairs = _find_pairs(boxes, classes, images, truth, truth_images)
     contests = images * class_count + classes
-    matched, hits = _match_greedily(pairs, contests, required, truth.crowd)
+    matched, hits, found = _match_greedily(pairs, contests, required, truth.crowd)
     false_alarms = ~matched & _in_bands(boxes)[..., None]
-    return Matches(images, classes, scores, ranks, hits, false_alarms, objects)
+    return Matches(images, boxes, classes, scores, ranks, hits, false_alarms, objects, found)
 
 
 def _ranked(found: Detections, limit: int) -> tuple[Floats, Floats, Integers, Integers]:
@@ -115,8 +125,8 @@ def _find_pairs(
 
 def _match_greedily(
     pairs: _Pairs, contests: Integers, required: Flags, crowd: Flags
-) -> tuple[Flags, Flags]:
-    """Which detections match any box, and which match a required one; both (D, S, T).
+) -> tuple[Flags, Flags, Integers]:
+    """Which detections match any box and which a required one, both (D, S, T); and `found`.
 
     Only detections of one image and class (a contest) compete for boxes. So in each round, the
     next detection of every contest takes its turn at once.
@@ -124,6 +134,7 @@ def _match_greedily(
     shape = len(SIZE_BANDS), len(IOU_THRESHOLDS)
     matched = np.zeros((len(contests), *shape), bool)
     hits = np.zeros_like(matched)
+    found = np.full(len(contests), -1)
     free = np.ones((len(required), *shape), bool)
 
     players, player_of_pair = np.unique(pairs.detections, return_inverse=True)
@@ -140,6 +151,9 @@ def _match_greedily(
         rows, starts, owner = np.unique(detections, return_index=True, return_inverse=True)
         best = np.maximum.reduceat(bids, starts)
         matched[rows], hits[rows] = best > 0, best > count
-        pair, band, threshold = (available & (bids == best[owner])).nonzero()
-        free[boxes[pair], band, threshold] = crowd[boxes[pair]]
-    return matched, hits
+        won = available & (bids == best[owner])
+        # A box is bid for once a round, unless it is a crowd, which stays free.
+        free[boxes] &= ~won | crowd[boxes, None, None]
+        loosest = won[:, 0, 0] & required[boxes, 0]
+        found[detections[loosest]] = boxes[loosest]
+    return matched, hits, found

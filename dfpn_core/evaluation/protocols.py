@@ -1,4 +1,4 @@
-"""Scoring under a named protocol; `aerial` and `coco` are defined here."""
+"""The four protocols: what each hands to the matcher, and how it reduces the matcher's table."""
 
 from collections.abc import Sequence
 
@@ -6,17 +6,27 @@ import numpy as np
 
 from dfpn_core.data.records import Labels, Record
 from dfpn_core.detections import Detections
-from dfpn_core.evaluation.matching import EVERY_CLASS, SIZE_BANDS, Truth, match
+from dfpn_core.evaluation.matching import EVERY_CLASS, Matches, Truth, match
 from dfpn_core.evaluation.reductions import (
     ap_metrics,
     average_precision,
+    exact_area,
     mean,
     recall,
     sampled_area,
 )
 from dfpn_core.evaluation.scores import Scores
-from dfpn_core.evaluation.visdrone import score_visdrone
+from dfpn_core.evaluation.visdrone import match_visdrone
 from dfpn_core.recipe import ProtocolName
+
+_ALL = 2**62
+# The last takes all that was matched, which for `aerial` is more than 500 in a fuller image.
+_RECALL_LIMITS = {
+    "aerial": {"AR1": 1, "AR10": 10, "AR100": 100, "AR500": _ALL},
+    "coco": {"AR1": 1, "AR10": 10, "AR100": _ALL},
+    "visdrone": {"AR1": 1, "AR10": 10, "AR100": 100, "AR500": _ALL},
+    "voc": {},
+}
 
 
 def score(
@@ -26,24 +36,53 @@ def score(
     protocol: ProtocolName,
 ) -> Scores:
     """Score one or more images' detections, whose classes are matched to `classes` by name."""
-    detections = [found.as_classes(classes) for found in detections]
-    if protocol == "visdrone":
-        return score_visdrone(records, detections, classes)
+    return summarise(protocol, match_under(protocol, records, detections, classes), classes)
 
+
+def match_under(
+    protocol: ProtocolName,
+    records: Sequence[Record],
+    detections: Sequence[Detections],
+    classes: tuple[str, ...],
+) -> Matches:
     labels = [record.labels for record in records]
-    limits = {"AR1": 1, "AR10": 10, "AR100": 100}
-    if protocol == "aerial":
-        limits["AR500"] = max(500, *(len(image.boxes) for image in labels))
-    truths = list(map(_aerial_truth if protocol == "aerial" else _coco_truth, labels))
-    matches = match(truths, detections, len(classes), limit=max(limits.values()))
+    found = [
+        _declared(d.as_classes(classes), own) for d, own in zip(detections, labels, strict=True)
+    ]
+    if protocol == "visdrone":
+        return match_visdrone(records, found, len(classes))
+    truth, limit = {
+        "aerial": (aerial_truth, max(500, *(len(image.boxes) for image in labels))),
+        "coco": (_coco_truth, 100),
+        "voc": (_voc_truth, _ALL),
+    }[protocol]
+    return match(list(map(truth, labels)), found, len(classes), limit)
 
-    objects = matches.objects.sum(axis=0)
-    precision = average_precision(matches, objects, sampled_area)
-    metrics = ap_metrics(precision[:, 0])
-    metrics |= {f"AP{band}": mean(precision[:, i]) for i, band in enumerate(SIZE_BANDS) if band}
-    metrics |= {name: mean(recall(matches, objects[:, 0], limit)) for name, limit in limits.items()}
-    by_class = {name: ap_metrics(precision[index, 0]) for index, name in enumerate(classes)}
-    return Scores(protocol=protocol, images=len(records), metrics=metrics, classes=by_class)
+
+def summarise(protocol: ProtocolName, matches: Matches, classes: tuple[str, ...]) -> Scores:
+    precision = average_precision(
+        matches, sampled_area if protocol in ("aerial", "coco") else exact_area
+    )
+    if protocol == "voc":  # Only IoU 0.5 counts.
+        precision[..., 1:] = np.nan
+    # Under `visdrone`, a class enters the mean once for each image that holds it.
+    held = matches.objects[:, :, 0].nonzero()[1] if protocol == "visdrone" else slice(None)
+    recalls = {name: mean(recall(matches, n)[held]) for name, n in _RECALL_LIMITS[protocol].items()}
+    return Scores(
+        protocol=protocol,
+        images=len(matches.objects),
+        metrics=ap_metrics(precision[held]) | recalls,
+        classes=dict(zip(classes, map(ap_metrics, precision), strict=True)),
+        objects=dict(zip(classes, matches.objects[:, :, 0].sum(axis=0).tolist(), strict=True)),
+    )
+
+
+def detections_on(
+    part: Sequence[Record], records: Sequence[Record], detections: Sequence[Detections]
+) -> list[Detections]:
+    """Those of `part`, among the `records` that `detections` belong to."""
+    by_image = {r.image.sha256: found for r, found in zip(records, detections, strict=True)}
+    return [by_image[record.image.sha256] for record in part]
 
 
 def score_part(
@@ -53,23 +92,35 @@ def score_part(
     classes: tuple[str, ...],
     protocol: ProtocolName,
 ) -> float:
-    """The AP on `part` of the `records` that `detections` belong to; 0 if it has no object."""
+    """The AP on `part` of the `records`; 0 if it has no object."""
     if not part:
         return 0.0
-    by_image = {r.image.sha256: found for r, found in zip(records, detections, strict=True)}
-    found = [by_image[record.image.sha256] for record in part]
-    return score(part, found, classes, protocol).metrics["AP"] or 0.0
+    return (
+        score(part, detections_on(part, records, detections), classes, protocol).metrics["AP"]
+        or 0.0
+    )
 
 
-def _coco_truth(labels: Labels) -> Truth:
-    return Truth(labels.boxes, labels.classes, optional=labels.crowd, crowd=labels.crowd)
-
-
-def _aerial_truth(labels: Labels) -> Truth:
+def aerial_truth(labels: Labels) -> Truth:
     regions = np.ones(len(labels.ignored), bool)
+    optional = np.concatenate([labels.crowd | labels.difficult, regions])
     return Truth(
         boxes=np.concatenate([labels.boxes, labels.ignored]),
         classes=np.concatenate([labels.classes, np.full(len(regions), EVERY_CLASS)]),
-        optional=np.concatenate([labels.crowd | labels.difficult, regions]),
+        optional=optional,
         crowd=np.concatenate([labels.crowd, regions]),
+        counted=~optional,
     )
+
+
+def _coco_truth(labels: Labels) -> Truth:
+    return Truth(labels.boxes, labels.classes, labels.crowd, labels.crowd, counted=~labels.crowd)
+
+
+def _voc_truth(labels: Labels) -> Truth:
+    optional = labels.crowd | labels.difficult
+    return Truth(labels.boxes, labels.classes, optional, labels.crowd, counted=~optional)
+
+
+def _declared(found: Detections, labels: Labels) -> Detections:
+    return found[~np.isin(found.labels, labels.undeclared)] if len(labels.undeclared) else found

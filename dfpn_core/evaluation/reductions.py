@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dfpn_core.data.records import Floats, Integers
-from dfpn_core.evaluation.matching import IOU_THRESHOLDS, Matches
+from dfpn_core.evaluation.matching import IOU_THRESHOLDS, SIZE_BANDS, Matches
 from dfpn_core.evaluation.scores import Metrics
 
 _RECALL_POINTS = np.linspace(0, 1, 101)
@@ -24,8 +24,9 @@ def exact_area(envelope: Floats, objects: int) -> float:
     return float(envelope.sum() / objects)
 
 
-def average_precision(matches: Matches, objects: Integers, area: Area) -> Floats:
-    """`objects` is (classes, size bands). -> (classes, size bands, thresholds); NaN if none."""
+def average_precision(matches: Matches, area: Area) -> Floats:
+    """-> (classes, size bands, thresholds); NaN where there is no object."""
+    objects = matches.objects.sum(axis=0)
     precision = np.full((*objects.shape, len(IOU_THRESHOLDS)), np.nan)
     by_score = np.argsort(-matches.scores, kind="stable")
     for label in np.flatnonzero(objects[:, 0]):
@@ -40,19 +41,22 @@ def average_precision(matches: Matches, objects: Integers, area: Area) -> Floats
     return precision
 
 
-def recall(matches: Matches, objects: Integers, limit: int) -> Floats:
-    """(classes,) -> (classes,), averaged over the thresholds; NaN where there is no object."""
+def recall(matches: Matches, limit: int) -> Floats:
+    """-> (classes,), averaged over the thresholds; NaN where there is no object."""
+    objects = matches.objects[:, :, 0].sum(axis=0)
     rows = matches.ranks < limit
     found = np.bincount(matches.classes[rows], matches.hits[rows, 0].mean(axis=1), len(objects))
     return found / np.where(objects > 0, objects, np.nan)
 
 
 def ap_metrics(precision: Floats) -> Metrics:
-    """From (..., thresholds)."""
+    """From (..., size bands, thresholds)."""
+    overall = precision[..., 0, :]
     return {
-        "AP": mean(precision),
-        "AP50": mean(precision[..., _AT_50]),
-        "AP75": mean(precision[..., _AT_75]),
+        "AP": mean(overall),
+        "AP50": mean(overall[..., _AT_50]),
+        "AP75": mean(overall[..., _AT_75]),
+        **{f"AP{band}": mean(precision[..., i, :]) for i, band in enumerate(SIZE_BANDS) if band},
     }
 
 

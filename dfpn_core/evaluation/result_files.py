@@ -1,82 +1,111 @@
-"""Detections that another program wrote: VisDrone result files, or COCO results."""
+"""A split's detections as other programs exchange them: VisDrone result files or COCO results."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import pairwise
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
-from pydantic import FiniteFloat, TypeAdapter, ValidationError
-from typing_extensions import TypedDict
+from pydantic_core import from_json
 
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.formats import visdrone
-from dfpn_core.data.records import Record
+from dfpn_core.data.formats.source import corners, text_of
+from dfpn_core.data.formats.tables import read_tables
+from dfpn_core.data.listing import File, list_folder
+from dfpn_core.data.records import Floats, Record
 from dfpn_core.detections import Detections
 from dfpn_core.errors import UserError
-from dfpn_core.files import visible_files
+from dfpn_core.location import Location
+from dfpn_core.writers import Result, image_id, writing_results
 
-# An image's stem, and x1, y1, x2, y2, score and category.
-_Row = tuple[str, tuple[float, ...]]
-
-
-class _CocoResult(TypedDict):
-    image_id: str | int
-    category_id: int
-    bbox: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
-    score: FiniteFloat
+# What an image is called -> its rows of x, y, w, h, score and category.
+_Rows = dict[str, Floats]
+_SHARED_NAMES = "Images of this split share names, so result files cannot tell them apart."
 
 
 def read_detections(path: Path, dataset: Dataset, records: Sequence[Record]) -> list[Detections]:
-    """Each record's detections. Images go by their stems; categories count classes from 1."""
+    """Each record's detections. Images go by their source's ids or their stems."""
     if not path.exists():
         raise UserError(f"{path} does not exist. Give VisDrone result files' folder or COCO JSON.")
-    rows: dict[str, list[tuple[float, ...]]] = defaultdict(list)
-    for stem, row in _visdrone_rows(path, dataset.classes) if path.is_dir() else _coco_rows(path):
-        rows[stem].append(row)
-
-    stems = {record.stem for record in records}
-    if len(stems) < len(records):
-        raise UserError("Images of this split share names, so result files cannot tell them apart.")
-    strangers = rows.keys() - {record.stem for record in dataset.records}
-    if strangers or (rows and not stems & rows.keys()):
+    rows = _visdrone_rows(path, dataset) if path.is_dir() else _coco_rows(path)
+    namings = (
+        [str(record.source_id) for record in records],
+        [record.stem for record in records],
+        [str(image_id(record.stem)) for record in records],
+    )
+    names = max(namings, key=lambda naming: (len(rows.keys() & set(naming)), len(set(naming))))
+    if len(set(names)) < len(records):
+        raise UserError(_SHARED_NAMES)
+    strangers = rows.keys() - {*names, *(record.stem for record in dataset.records)}
+    if strangers or (rows and rows.keys().isdisjoint(names)):
         raise UserError(
             f"{path} has detections for '{min(strangers or rows)}', which is not in this split. "
-            "Name images by their file names without the suffix, and check --split."
+            "Name images by the source's ids or their file names without the suffix, and check "
+            "--split."
         )
-    return [_detections(rows[record.stem], dataset.classes, path) for record in records]
+    labels = {id_: label for label, id_ in enumerate(dataset.class_ids)}
+    used = np.unique(np.concatenate([[], *(table[:, 5] for table in rows.values())]))
+    if not all(np.isfinite(table).all() for table in rows.values()) or set(used) - labels.keys():
+        numbering = ", ".join(f"{id_} {dataset.classes[label]}" for id_, label in labels.items())
+        raise UserError(f"{path} must hold finite numbers and only these categories: {numbering}.")
+    used_labels = np.array([labels[id_] for id_ in used], np.int64)
+    tables = (rows.get(name, np.empty((0, 6))) for name in names)
+    return [
+        Detections(
+            corners(t), t[:, 4], used_labels[np.searchsorted(used, t[:, 5])], dataset.classes
+        )
+        for t in tables
+    ]
 
 
-def _visdrone_rows(folder: Path, classes: tuple[str, ...]) -> Iterator[_Row]:
-    files = [file for file in visible_files(folder) if file.suffix.lower() == ".txt"]
+def write_detections(
+    folder: Location, dataset: Dataset, records: Sequence[Record], found: Sequence[Detections]
+) -> None:
+    if len({record.stem for record in records}) < len(records):
+        raise UserError(_SHARED_NAMES)
+    with writing_results(folder, ["coco", "visdrone"], dataset.class_ids) as write:
+        for record, detections in zip(records, found, strict=True):
+            write(Result(record.name, record.stem, detections, source_id=record.source_id))
+
+
+def _visdrone_rows(folder: Path, dataset: Dataset) -> _Rows:
+    files = [file for file in list_folder(folder).files if file.suffix == ".txt"]
     if not files:
         raise UserError(f"{folder} holds no VisDrone result files (one NAME.txt an image).")
-    unscored = (visdrone.IGNORED_REGION, visdrone.OTHERS) if classes == visdrone.CLASSES else ()
-    for file in files:
-        for row in visdrone.rows(file):
-            if row.category not in unscored:
-                yield file.stem, (*row.box, row.score, row.category)
+    if len({file.stem for file in files}) < len(files):
+        raise UserError(
+            f"{folder} holds several result files for one image. Give one run's folder."
+        )
+    is_visdrone = dataset.classes == visdrone.CLASSES
+    unscored = (visdrone.IGNORED_REGION, visdrone.OTHERS) if is_visdrone else ()
+    rows: _Rows = {}
+    for table in read_tables(files, File.read, visdrone.ROWS):
+        scored = ~np.isin(table.values[:, visdrone.CATEGORY], unscored)
+        stems = (file.stem for file in table.files)
+        rows |= zip(stems, table.by_file(table.values[:, :6], scored), strict=True)
+    return rows
 
 
-def _coco_rows(file: Path) -> Iterator[_Row]:
+def _coco_rows(file: Path) -> _Rows:
     try:
-        text = file.read_text("utf-8-sig", errors="replace")
-        results = TypeAdapter(list[_CocoResult]).validate_json(text)
-    except ValidationError as error:
-        problem = error.errors()[0]
+        results = from_json(text_of(file.read_bytes()))
+        if results == []:
+            return {}
+        images, boxes, scores, categories = (
+            list(map(itemgetter(key), results))
+            for key in ("image_id", "bbox", "score", "category_id")
+        )
+        table = np.column_stack(
+            [np.array(boxes, float).reshape(len(results), 4), scores, categories]
+        ).astype(float)
+        numbers = {name: number for number, name in enumerate(dict.fromkeys(images))}
+    except (ValueError, TypeError, LookupError) as error:
         raise UserError(
             f"{file} is not COCO results, a list of image_id, category_id, bbox and score: "
-            f"{problem['msg']} at {list(problem['loc'])}."
+            f"{type(error).__name__} {error}."
         ) from error
-    for result in results:
-        x, y, width, height = result["bbox"]
-        box = x, y, x + width, y + height
-        yield str(result["image_id"]), (*box, result["score"], result["category_id"])
-
-
-def _detections(rows: list[tuple[float, ...]], classes: tuple[str, ...], path: Path) -> Detections:
-    table = np.array(rows, float).reshape(-1, 6)
-    labels = table[:, 5].astype(np.int64) - 1
-    if not np.isfinite(table).all() or ((labels < 0) | (labels >= len(classes))).any():
-        numbering = ", ".join(f"{number} {name}" for number, name in enumerate(classes, start=1))
-        raise UserError(f"{path} must hold finite numbers and only these categories: {numbering}.")
-    return Detections(table[:, :4], table[:, 4], labels, classes)
+    owners = np.array(list(map(numbers.__getitem__, images)))
+    order = owners.argsort(kind="stable")
+    table, starts = table[order], np.searchsorted(owners[order], range(len(numbers) + 1))
+    return {str(name): table[a:b] for name, (a, b) in zip(numbers, pairwise(starts), strict=True)}

@@ -13,7 +13,12 @@ class Scores(BaseModel):
     images: int
     metrics: Metrics
     classes: dict[str, Metrics]
+    objects: dict[str, int]  # How many of each class there were to find.
 
 
 def percent(fraction: float | None) -> str:
     return "-" if fraction is None else f"{100 * fraction:.1f}"
+
+
+def points(difference: float) -> str:
+    return f"{100 * difference:+.1f}"

@@ -1,4 +1,4 @@
-"""The `visdrone` protocol, which follows the official MATLAB toolkit."""
+"""What the `visdrone` protocol sees, following the official MATLAB toolkit."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,50 +7,39 @@ import numpy as np
 
 from dfpn_core.data.records import Flags, Floats, Record
 from dfpn_core.detections import Detections
-from dfpn_core.evaluation.matching import Truth, match
-from dfpn_core.evaluation.reductions import ap_metrics, average_precision, exact_area, mean, recall
-from dfpn_core.evaluation.scores import Scores
+from dfpn_core.evaluation.matching import Matches, Truth, match
 
-_LIMITS = (1, 10, 100, 500)
+MOST_DETECTIONS = 500
 
 
-def score_visdrone(
-    records: Sequence[Record], detections: Sequence[Detections], classes: tuple[str, ...]
-) -> Scores:
-    truths = list(map(_truth, records))
+def match_visdrone(
+    records: Sequence[Record], detections: Sequence[Detections], class_count: int
+) -> Matches:
     found = list(map(_best_unmasked, records, detections))
-    matches = match(truths, found, len(classes), _LIMITS[-1])
+    matches = match(list(map(_truth, records)), found, class_count, MOST_DETECTIONS)
     # The limits count all of an image's classes together. The table lists them class by class.
     ranks = np.concatenate([np.argsort(image.labels, kind="stable") for image in found])
-    matches = replace(matches, ranks=ranks)
-
-    # A box that absorbs detections still has to be found, though it never can be.
-    counts = np.array([np.bincount(truth.classes, minlength=len(classes)) for truth in truths])
-    objects = counts.sum(axis=0)
-    precision = average_precision(matches, objects[:, None], exact_area)[:, 0]
-    # A class enters the mean once for each image that holds it.
-    _, held = counts.nonzero()
-    metrics = ap_metrics(precision[held])
-    metrics |= {f"AR{limit}": mean(recall(matches, objects, limit)[held]) for limit in _LIMITS}
-    by_class = {name: ap_metrics(precision[index]) for index, name in enumerate(classes)}
-    return Scores(protocol="visdrone", images=len(records), metrics=metrics, classes=by_class)
+    return replace(matches, ranks=ranks)
 
 
 def _truth(record: Record) -> Truth:
     labels = record.labels
     kept = ~_is_masked(labels.boxes, record)
     absorbing = (labels.difficult | labels.crowd)[kept]
-    return Truth(labels.boxes[kept], labels.classes[kept], optional=absorbing, crowd=absorbing)
+    # A box that absorbs detections still has to be found, though it never can be.
+    counted = np.ones_like(absorbing)
+    return Truth(labels.boxes[kept], labels.classes[kept], absorbing, absorbing, counted)
 
 
 def _best_unmasked(record: Record, found: Detections) -> Detections:
     order = np.argsort(-found.scores, kind="stable")
-    best = order[~_is_masked(found.boxes[order], record)][: _LIMITS[-1]]
-    return Detections(found.boxes[best], found.scores[best], found.labels[best], found.classes)
+    return found[order[~_is_masked(found.boxes[order], record)][:MOST_DETECTIONS]]
 
 
 def _is_masked(boxes: Floats, record: Record) -> Flags:
     """Whether ignored regions cover half of a box, with the toolkit's rounding and offsets."""
+    if not len(record.labels.ignored):
+        return np.zeros(len(boxes), bool)
     image = np.array([record.image.width, record.image.height])
     corner, size = _whole_pixels(record.labels.ignored)
     regions = corner - 1, np.minimum(corner + size, image)

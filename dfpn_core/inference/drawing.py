@@ -1,29 +1,81 @@
-"""Detections drawn on their image."""
+"""Boxes drawn on their image."""
 
 import colorsys
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from PIL import Image, ImageDraw, ImageFont
 
-from dfpn_core.data.images import Pixels
+from dfpn_core.data.images import Pixels, resize
+from dfpn_core.data.records import Floats, Integers, Labels
 from dfpn_core.detections import Detections
 
 _GOLDEN_TURN = 0.618  # Keeps the hues of any number of classes apart.
 
 
+class Layer(NamedTuple):
+    name: str
+    boxes: Floats
+    colour: tuple[int, ...]
+
+
 def draw(pixels: Pixels, detections: Detections) -> Image.Image:
-    """Thin boxes coloured by class, and one legend: a caption on each would hide tiny objects."""
-    picture = Image.fromarray(pixels)
+    return draw_layers(pixels, _by_class(detections.boxes, detections.labels, detections.classes))
+
+
+def label_layers(labels: Labels, classes: Sequence[str]) -> list[Layer]:
+    return [
+        *_by_class(labels.boxes, labels.classes, classes),
+        Layer("ignored", labels.ignored, (200,) * 3),
+    ]
+
+
+def draw_layers(
+    pixels: Pixels, layers: Iterable[Layer], long_side_px: int | None = None
+) -> Image.Image:
+    """Thin boxes, and one legend: a caption on each would hide tiny objects."""
+    height, width, _ = pixels.shape
+    scale = long_side_px / max(height, width) if long_side_px else 1
+    picture = Image.fromarray(resize(pixels, math.ceil(width * scale), math.ceil(height * scale)))
     pen = ImageDraw.Draw(picture)
     line_px = max(1, round(max(picture.size) / 1200))
-    for box, label in zip(detections.boxes.tolist(), detections.labels.tolist(), strict=True):
-        pen.rectangle(box, outline=_colour(label), width=line_px)
+    layers = [layer for layer in layers if len(layer.boxes)]
+    for layer in layers:
+        for box in (layer.boxes * scale).tolist():
+            pen.rectangle(box, outline=layer.colour, width=line_px)
 
     font = ImageFont.load_default(size=13 * line_px)
-    for row, label in enumerate(sorted(set(detections.labels.tolist()))):
-        text = f"{detections.classes[label]}: {(detections.labels == label).sum()}"
+    for row, (name, boxes, colour) in enumerate(layers):
         corner = 4 * line_px, (4 + 16 * row) * line_px
-        pen.text(corner, text, _colour(label), font, stroke_width=2 * line_px, stroke_fill="black")
+        pen.text(
+            corner,
+            f"{name}: {len(boxes)}",
+            colour,
+            font,
+            stroke_width=2 * line_px,
+            stroke_fill="black",
+        )
     return picture
+
+
+def contact_sheet(pictures: Sequence[tuple[str, Image.Image]], columns: int) -> Image.Image:
+    """Pictures in a grid, each above its caption."""
+    width, height = (max(picture.size[axis] for _, picture in pictures) + 8 for axis in (0, 1))
+    height, columns = height + 20, min(columns, len(pictures))
+    sheet = Image.new("RGB", (columns * width, math.ceil(len(pictures) / columns) * height))
+    for number, (caption, picture) in enumerate(pictures):
+        left, top = number % columns * width + 4, number // columns * height + 4
+        sheet.paste(picture, (left, top))
+        ImageDraw.Draw(sheet).text((left, top + picture.height + 2), caption, "white", font_size=13)
+    return sheet
+
+
+def _by_class(boxes: Floats, labels: Integers, classes: Sequence[str]) -> list[Layer]:
+    return [
+        Layer(classes[label], boxes[labels == label], _colour(label))
+        for label in sorted(set(labels))
+    ]
 
 
 def _colour(label: int) -> tuple[int, ...]:

@@ -8,12 +8,12 @@ from PIL import Image, ImageOps
 
 from dfpn_core.data.images import Pixels, UnreadableImageError, decode, to_eight_bits
 
-ImageLike = str | os.PathLike[str] | bytes | Pixels | Image.Image
+ImageLike = str | os.PathLike[str] | bytes | bytearray | Pixels | Image.Image
 
 
 def to_pixels(image: ImageLike) -> Pixels:
-    if isinstance(image, bytes):
-        return decode(image)
+    if isinstance(image, bytes | bytearray):
+        return decode(bytes(image))
     if isinstance(image, Image.Image):
         upright = ImageOps.exif_transpose(image)
         is_deep = upright.mode.startswith(("I", "F"))  # convert() would clip these at 255.

@@ -1,32 +1,40 @@
-"""The one predictor, behind the command line, Python and evaluation."""
+"""The one predictor, behind the command line, Python, MLflow and evaluation."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
+from PIL import Image
 
-from dfpn_core import DEFAULT_MIN_SCORE
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.framing import Framing, padded
 from dfpn_core.data.images import PADDING_GREY, Pixels, resize
 from dfpn_core.data.records import Record
 from dfpn_core.detections import Detections
-from dfpn_core.device import Compute
-from dfpn_core.errors import UserError
-from dfpn_core.inference.folding import fold_batch_norm
+from dfpn_core.inference.drawing import draw
 from dfpn_core.inference.inputs import ImageLike, to_pixels
-from dfpn_core.models.build import build_detector
-from dfpn_core.models.contract import Detector, Found
-from dfpn_core.models.folder import ModelFolder
-from dfpn_core.recipe import Recipe
+from dfpn_core.inference.network import Network, TorchNetwork
+from dfpn_core.inference.suppression import Found
+from dfpn_core.inference.tiling import detect_in_tiles, needs_tiles
+from dfpn_core.models.build import load_detector
+from dfpn_core.models.contract import Detector
+from dfpn_core.models.folder import ModelCard, ModelFolder
+from dfpn_core.recipe import DetectionSettings, Recipe
 from dfpn_core.threads import map_ahead
 
-# A CPU is fastest while the activations stay in its cache; a GPU needs work to fill it.
-_PIXELS_A_BATCH = {"cpu": 2**20, "cuda": 2**23}
+T = TypeVar("T")
+
+DECODED_BYTES_AHEAD = 2**28
+
+
+@dataclass(frozen=True)
+class Prediction(Detections):
+    image: ImageLike = field(repr=False)  # As it was given.
+
+    def draw(self) -> Image.Image:
+        return draw(to_pixels(self.image), self)
 
 
 class Framed(NamedTuple):
@@ -37,76 +45,120 @@ class Framed(NamedTuple):
     height: int
 
 
+def read_ahead(read: Callable[[T], Framed], items: Iterable[T]) -> Iterator[Framed]:
+    """Decode while the network runs: many small images ahead, or one large one."""
+    return map_ahead(read, items, share=lambda image: image.pixels.nbytes / DECODED_BYTES_AHEAD)
+
+
+@dataclass(frozen=True)
 class Predictor:
-    def __init__(
-        self, detector: Detector, classes: tuple[str, ...], framing: Framing, recipe: Recipe
-    ) -> None:
-        self.classes = classes
-        self._framing, self._settings = framing, recipe.detection
-        self._compute = Compute.choose("fp32" if recipe.precision == "fp32" else "auto")
-        self._detector = self._compute.place(fold_batch_norm(detector))
+    network: Network
+    classes: tuple[str, ...]
+    framing: Framing
+    settings: DetectionSettings
+    min_score: float  # The default of `predict`.
+    class_ids: tuple[int, ...] = ()
 
     @classmethod
-    def open(cls, folder: Path) -> "Predictor":
-        model = ModelFolder(folder)
-        card = model.card
-        with torch.device("meta"):  # No time is spent on random weights.
-            detector = build_detector(card.recipe.model, len(card.classes))
-        try:
-            detector.load_state_dict(load_file(model.weights_file), assign=True)
-        except (OSError, SafetensorError, RuntimeError) as error:
-            raise UserError(
-                f"{model.weights_file} is missing or damaged. Copy the model again."
-            ) from error
-        return cls(detector, card.classes, card.framing, card.recipe)
+    def of(
+        cls, detector: Detector, classes: tuple[str, ...], framing: Framing, recipe: Recipe
+    ) -> "Predictor":
+        network = TorchNetwork(detector, recipe.precision)
+        return cls(network, classes, framing, recipe.detection, recipe.detection.min_score)
+
+    @classmethod
+    def described_by(cls, card: ModelCard, network: Network) -> "Predictor":
+        return cls(
+            network,
+            card.classes,
+            card.framing,
+            card.recipe.detection,
+            card.min_score,
+            card.result_ids,
+        )
+
+    @classmethod
+    def open(cls, path: Path) -> "Predictor":
+        """From a model folder or an exported ONNX file."""
+        if path.suffix == ".onnx" and not path.is_dir():
+            from dfpn_core.inference.onnx_network import OnnxNetwork
+
+            network = OnnxNetwork(path)
+            return cls.described_by(network.card, network)
+        model = ModelFolder(path)
+        return cls.described_by(
+            model.card, TorchNetwork(load_detector(model), model.card.recipe.precision)
+        )
 
     def predict(
-        self, images: ImageLike | Iterable[ImageLike], min_score: float = DEFAULT_MIN_SCORE
-    ) -> list[Detections]:
+        self,
+        images: ImageLike | Iterable[ImageLike],
+        min_score: float | None = None,
+        tile: bool = True,
+    ) -> list[Prediction]:
         """One result for each path, file's bytes, RGB array or PIL image."""
         if isinstance(images, np.ndarray):
             images = list(images) if images.ndim == 4 else [images]
-        elif isinstance(images, str | bytes) or not isinstance(images, Iterable):
+        elif isinstance(images, str | bytes | bytearray) or not isinstance(images, Iterable):
             images = [images]
-        return list(self.stream(map_ahead(self.frame, images), min_score))
+        given = list(images)
+        found = self.stream(read_ahead(self.frame, given), min_score, tile)
+        return [
+            Prediction(**vars(one), image=image) for one, image in zip(found, given, strict=True)
+        ]
 
     def predict_records(self, dataset: Dataset, records: Sequence[Record]) -> Iterator[Detections]:
         """Everything down to the recipe's lowest score, for scoring."""
-        images = map_ahead(lambda record: self.frame(dataset.shards.read(record.image)), records)
-        return self.stream(images, self._settings.min_score)
+        images = read_ahead(lambda record: self.frame(dataset.shards.read(record.image)), records)
+        return self.stream(images, self.settings.min_score)
 
     def frame(self, image: ImageLike) -> Framed:
         pixels = to_pixels(image)
         height, width, _ = pixels.shape
-        return Framed(resize(pixels, *self._framing.resized(width, height)), width, height)
+        return Framed(resize(pixels, *self.framing.resized(width, height)), width, height)
 
-    def stream(self, images: Iterable[Framed], min_score: float) -> Iterator[Detections]:
+    def stream(
+        self, images: Iterable[Framed], min_score: float | None = None, tile: bool = True
+    ) -> Iterator[Detections]:
         """Results in order. Only images of one size share a batch, so none changes another's."""
-        most_pixels = _PIXELS_A_BATCH[self._compute.device.type]
+        lowest = self.min_score if min_score is None else min_score
+        settings = self.settings.model_copy(update={"min_score": lowest})
         batch: list[Framed] = []
         for image in images:
-            height, width, _ = shape = image.pixels.shape
-            is_full = (len(batch) + 1) * height * width > most_pixels
-            if batch and (is_full or shape != batch[0].pixels.shape):
-                yield from self._detect(batch, min_score)
+            if batch and image.pixels.shape != batch[0].pixels.shape:
+                yield from self._detect(batch, settings, tile)
                 batch = []
             batch.append(image)
+            if (len(batch) + 1) * image.pixels.size > 3 * self.network.pixels_a_batch:
+                yield from self._detect(batch, settings, tile)
+                batch = []
         if batch:
-            yield from self._detect(batch, min_score)
+            yield from self._detect(batch, settings, tile)
 
-    def _detect(self, batch: Sequence[Framed], min_score: float) -> list[Detections]:
-        height, width, _ = batch[0].pixels.shape
-        canvases = np.full((len(batch), padded(height), padded(width), 3), PADDING_GREY, np.uint8)
-        for canvas, image in zip(canvases, batch, strict=True):
-            canvas[:height, :width] = image.pixels
-        images = torch.from_numpy(canvases).to(self._compute.device).permute(0, 3, 1, 2)
-        settings = self._settings.model_copy(update={"min_score": min_score})
-        with torch.inference_mode(), self._compute.autocast():
-            found = self._detector.detect(images.float(), settings)
-        return list(map(self._in_original_pixels, found, batch))
+    def _detect(
+        self, batch: Sequence[Framed], settings: DetectionSettings, tile: bool
+    ) -> Iterator[Detections]:
+        def whole(*images: Pixels) -> list[Found]:
+            height, width, _ = images[0].shape
+            canvases = np.full(
+                (len(images), padded(height), padded(width), 3), PADDING_GREY, np.uint8
+            )
+            for canvas, pixels in zip(canvases, images, strict=True):
+                canvas[:height, :width] = pixels
+            return self.network(canvases, settings)
+
+        images = [image.pixels for image in batch]
+        if tile and needs_tiles(images[0]):
+            found = [
+                detect_in_tiles(one, lambda part: whole(part)[0], self.framing, settings.nms_iou)
+                for one in images
+            ]
+        else:
+            found = whole(*images)
+        return map(self._in_original_pixels, found, batch)
 
     def _in_original_pixels(self, found: Found, image: Framed) -> Detections:
-        boxes, scores, labels = (tensor.cpu().numpy() for tensor in found)
+        boxes, scores, labels = (tensor.numpy() for tensor in found)
         size = np.tile([image.width, image.height], 2)
         boxes = (boxes * (size / np.tile(image.pixels.shape[1::-1], 2))).clip(0, size)
         inside = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)

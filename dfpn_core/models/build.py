@@ -1,8 +1,14 @@
-"""From a recipe's model settings to a detector."""
+"""From a recipe's model settings, or a model folder, to a detector."""
 
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+
+from dfpn_core.errors import UserError
 from dfpn_core.models.contract import Detector
 from dfpn_core.models.dfpn.detector import DFPN
 from dfpn_core.models.dmffpn.detector import DMFFPN
+from dfpn_core.models.folder import ModelFolder
 from dfpn_core.recipe import DfpnSettings, ModelSettings
 
 
@@ -11,3 +17,15 @@ def build_detector(settings: ModelSettings, classes: int) -> Detector:
     if isinstance(settings, DfpnSettings):
         return DFPN(settings, classes)
     return DMFFPN(settings, classes)
+
+
+def load_detector(model: ModelFolder) -> Detector:
+    with torch.device("meta"):  # No time is spent on random weights.
+        detector = build_detector(model.card.recipe.model, len(model.card.classes))
+    try:
+        detector.load_state_dict(load_file(model.weights_file), assign=True)
+    except (OSError, SafetensorError, RuntimeError) as error:
+        raise UserError(
+            f"{model.weights_file} is missing or damaged. Copy the model again."
+        ) from error
+    return detector

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from torch import Tensor, nn
 
 from dfpn_core.data.batches import Batch
-from dfpn_core.recipe import DetectionSettings
 
 
 class Losses(NamedTuple):
@@ -16,12 +15,11 @@ class Losses(NamedTuple):
     counts: Tensor  # (levels,); the loss is divided by their total.
 
 
-class Found(NamedTuple):
-    """One image's detections, best first, in the pixels that the network saw."""
+class Candidates(NamedTuple):
+    """What a detector offers for one image before suppression, in the pixels that it saw."""
 
     boxes: Tensor  # (N, 4)
-    scores: Tensor  # (N,)
-    labels: Tensor  # (N,)
+    scores: Tensor  # (N, classes)
 
 
 class Detector(nn.Module, ABC):
@@ -37,4 +35,4 @@ class Detector(nn.Module, ABC):
     def forward(self, batch: Batch) -> Losses: ...
 
     @abstractmethod
-    def detect(self, images: Tensor, settings: DetectionSettings) -> list[Found]: ...
+    def detect(self, images: Tensor) -> list[Candidates]: ...

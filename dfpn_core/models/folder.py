@@ -11,10 +11,12 @@ from pydantic import BaseModel
 from dfpn_core.data.framing import Framing
 from dfpn_core.errors import UserError, require_format
 from dfpn_core.evaluation.scores import Metrics
-from dfpn_core.files import atomically
+from dfpn_core.location import Location
 from dfpn_core.recipe import ProtocolName, Recipe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+CARD, WEIGHTS = "model.json", "model.safetensors"
+FILES = (WEIGHTS, "seen.json", "curves.json", CARD)  # In the order of writing.
 
 # A metric's name -> its (step, value) points.
 Curves = dict[str, list[tuple[int, float]]]
@@ -37,37 +39,49 @@ class ModelCard(BaseModel):
     step: int  # Where in the run the weights are from.
     protocol: ProtocolName
     metrics: Metrics  # On val.
+    # Format 1 has neither of these.
+    min_score: float = 0.3  # For detections that people see: the threshold with val's best F1.
+    class_ids: tuple[int, ...] = ()
+
+    @classmethod
+    def checked(cls, fields: dict[str, Any], origin: Path) -> "ModelCard":
+        require_format(f"The model {origin}", fields.get("format"), FORMAT_VERSION)
+        return cls.model_validate(fields)
+
+    @property
+    def result_ids(self) -> tuple[int, ...]:
+        """What result files call each class."""
+        return self.class_ids or tuple(range(1, len(self.classes) + 1))
+
+
+def write_model(
+    folder: Location, card: ModelCard, weights: bytes, seen: list[SeenImage], curves: Curves
+) -> None:
+    """The card comes last, so a folder that has one is whole."""
+    contents: tuple[str | bytes, ...] = (
+        weights,
+        json.dumps([image._asdict() for image in seen]),
+        json.dumps(curves),
+        card.model_dump_json(indent=2),
+    )
+    for name, content in zip(FILES, contents, strict=True):
+        (folder / name).write(content)
 
 
 @dataclass(frozen=True)
 class ModelFolder:
     path: Path
 
-    @classmethod
-    def write(
-        cls, path: Path, card: ModelCard, weights: bytes, seen: list[SeenImage], curves: Curves
-    ) -> "ModelFolder":
-        with atomically(path) as draft:
-            draft.mkdir()
-            (draft / "model.safetensors").write_bytes(weights)
-            (draft / "model.json").write_text(card.model_dump_json(indent=2), "utf-8")
-            (draft / "seen.json").write_text(json.dumps([image._asdict() for image in seen]))
-            (draft / "curves.json").write_text(json.dumps(curves))
-        return cls(path)
-
     @cached_property
     def card(self) -> ModelCard:
-        fields = self._read("model.json")
-        require_format(f"The model {self.path}", fields.get("format"), FORMAT_VERSION)
-        return ModelCard.model_validate(fields)
+        return ModelCard.checked(self._read(CARD), self.path)
 
     @property
     def weights_file(self) -> Path:
-        return self.path / "model.safetensors"
+        return self.path / WEIGHTS
 
     def is_whole(self) -> bool:
-        names = self.weights_file.name, "model.json", "seen.json", "curves.json"
-        return all((self.path / name).is_file() for name in names)
+        return all((self.path / name).is_file() for name in FILES)
 
     def seen(self) -> list[SeenImage]:
         return [SeenImage(**image) for image in self._read("seen.json")]

@@ -1,6 +1,7 @@
 """The built-in recipes, and reading a recipe with the user's changes."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import yaml
 from pydantic import ValidationError
 
 from dfpn_core.errors import UserError
+from dfpn_core.location import Location
 from dfpn_core.recipe import Recipe
 
 _FOLDER = Path(__file__).parent
@@ -17,10 +19,30 @@ def built_in_names() -> list[str]:
     return sorted(file.stem for file in _FOLDER.glob("*.yaml"))
 
 
-def load_recipe(name_or_file: str, overrides: Sequence[str] = ()) -> Recipe:
-    """Read a built-in recipe or a YAML file, and apply `dotted.key=value` overrides."""
+def load_recipe(reference: str, overrides: Sequence[str] = ()) -> Recipe:
+    """Read a recipe and apply `dotted.key=value` overrides.
+
+    `reference` is a built-in name, a YAML file here or in S3, or a recipe's JSON itself.
+    """
+    if reference.startswith("{"):
+        settings, origin = json.loads(reference), "given"
+    else:
+        settings, origin = _read(reference), reference
+    return _validated(settings, map(_key_and_value, overrides), origin)
+
+
+def changed(recipe: Recipe, changes: Mapping[str, Any]) -> Recipe:
+    """`recipe` with other values under some dotted keys."""
+    return _validated(recipe.model_dump(mode="json"), changes.items(), recipe.name)
+
+
+def as_yaml(recipe: Recipe) -> str:
+    return yaml.safe_dump(recipe.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
+def _read(name_or_file: str) -> dict[str, Any]:
     built_in = name_or_file in built_in_names()
-    file = _FOLDER / f"{name_or_file}.yaml" if built_in else Path(name_or_file)
+    file = Location.of(_FOLDER / f"{name_or_file}.yaml" if built_in else name_or_file)
     if not file.is_file():
         raise UserError(
             f"There is no recipe '{name_or_file}'. "
@@ -29,14 +51,17 @@ def load_recipe(name_or_file: str, overrides: Sequence[str] = ()) -> Recipe:
     settings = _parse(file.read_bytes(), str(file))
     if not isinstance(settings, dict):
         raise UserError(f"{file} is not a recipe. `dfpn recipes dfpn-n` prints one to start from.")
-    settings.setdefault("name", file.stem)
-    for override in overrides:
-        _apply(override, settings)
+    return {"name": Path(file.name).stem} | settings
+
+
+def _validated(settings: dict[str, Any], changes: Iterable[tuple[str, Any]], origin: str) -> Recipe:
+    for key, value in changes:
+        _put(settings, key, value)
     try:
         return Recipe.model_validate(settings)
     except ValidationError as error:
         raise UserError(
-            f"Recipe {name_or_file}: {_explain(error)}. `dfpn recipes NAME` shows every setting."
+            f"Recipe {origin}: {_explain(error)}. `dfpn recipes NAME` shows every setting."
         ) from error
 
 
@@ -47,16 +72,23 @@ def _parse(text: str | bytes, origin: str) -> Any:
         raise UserError(f"{origin} is not valid YAML: {error}") from error
 
 
-def _apply(override: str, settings: dict[str, Any]) -> None:
+def _key_and_value(override: str) -> tuple[str, Any]:
     key, equals, value = override.partition("=")
     if not (key and equals and value.strip()):
         raise UserError(f"'{override}' is not KEY=VALUE. For example: --set optimiser.rate=0.001")
-    *sections, leaf = key.strip().split(".")
+    return key.strip(), _parse(value, f"The value of {key}")
+
+
+def _put(settings: dict[str, Any], key: str, value: Any) -> None:
+    # The keys under search.settings have dots of their own.
+    *sections, leaf = key.split(".", 2 if key.startswith("search.settings.") else -1)
     for section in sections:
-        settings = settings.setdefault(section, {})
+        if settings.get(section) is None:
+            settings[section] = {}
+        settings = settings[section]
         if not isinstance(settings, dict):
             raise UserError(f"Cannot set {key}: {section} is a value, not a section of the recipe.")
-    settings[leaf] = _parse(value, f"The value of {key}")
+    settings[leaf] = value
 
 
 def _explain(error: ValidationError) -> str:

@@ -2,16 +2,16 @@ description: The smallest DFPN, from scratch. Learns in minutes on a CPU.
 model: {kind: dfpn, size: n, neck: pafpn, scam: true, box_loss: giou}
 input:
   kind: crops
-  min_size_px: 192
+  min_size_px: 128
   max_size_px: 384
   near_object: 0.8
   rare_class_power: 0.5
-  zoom: [0.7, 1.4]
+  zoom: [0.8, 1.25]
   flip: 0.5
 colour: {brightness: 0.2, contrast: 0.2, saturation: 0.3, hue: 0.015}
-batch: 16
+batch: 24
 epochs: 20
-optimiser: {kind: adamw, rate: 0.003, weight_decay: 0.05}
+optimiser: {kind: muon, rate: 0.007, weight_decay: 0.2}
 schedule: {kind: cosine, warmup_share: 0.05, final_share: 0.01}
 level_supervision: {onset_epoch: null, top: 2}
 average_weights: true

@@ -1,10 +1,12 @@
-"""A moving average of a detector's weights and batch-norm statistics."""
+"""A moving average of a detector's weights, and the batch-norm statistics that suit it."""
 
 import copy
+from collections.abc import Iterable
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from dfpn_core.data.batches import Batch
 from dfpn_core.models.contract import Detector
 
 _LONGEST_MEMORY_STEPS = 5000
@@ -19,6 +21,18 @@ class WeightAverage:
         # Remembering a ninth of the run so far suits runs of any length.
         share = max(9 / (step + 9), 1 / _LONGEST_MEMORY_STEPS)
         torch._foreach_lerp_(self._averaged, self._live, share)
+
+    @torch.no_grad()
+    def calibrated(self, batches: Iterable[Batch]) -> Detector:
+        """A copy with statistics measured anew. Running ones belong to weights that have gone."""
+        detector = copy.deepcopy(self.detector).train()
+        for module in detector.modules():
+            if isinstance(module, nn.BatchNorm2d) and module.training:
+                module.reset_running_stats()
+                module.momentum = None  # A plain mean.
+        for batch in batches:
+            detector(batch)
+        return detector
 
 
 def _float_tensors(detector: Detector) -> list[Tensor]:

@@ -15,6 +15,7 @@ from dfpn_core.training.validation import Validator
 _WARMUP_SHARE, _LONGEST_WARMUP_S = 0.04, 12.0
 _REPLAYED_STEPS = 4  # Replayed, so that they find the image cache warm, as most of the run will.
 _TIMED_IMAGES = 6
+_CALIBRATION_STEPS_WORTH = 4
 
 
 def steps_within(
@@ -29,7 +30,7 @@ def steps_within(
     """How many steps, with their validations, end at `deadline` on `time.monotonic`'s clock."""
     warmup_s = min(_WARMUP_SHARE * (deadline - time.monotonic()), _LONGEST_WARMUP_S)
     step_s = _time_step(warmup_s, learner, data, recipe, compute, team)
-    validation_s = _time_validation(learner, validator, team)
+    validation_s = _time_validation(learner, validator, team) + _CALIBRATION_STEPS_WORTH * step_s
     left_s = deadline - time.monotonic()
 
     def fitting(validations: int) -> int:
@@ -64,7 +65,7 @@ def _time_validation(learner: Learner, validator: Validator, team: Team) -> floa
     sample = validator.records[:: max(1, len(validator.records) // (_TIMED_IMAGES * team.size))]
     if not sample:
         return 0.0
-    validator.detect(learner.result, sample[: team.size])  # Builds the kernels.
+    validator.detect(learner.detector, sample[: team.size])  # Builds the kernels.
     start = time.monotonic()
-    validator.detect(learner.result, sample)
+    validator.detect(learner.detector, sample)
     return (time.monotonic() - start) * len(validator.records) / len(sample)

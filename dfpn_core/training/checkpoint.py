@@ -1,44 +1,110 @@
-"""Nested training state in one safetensors file, with no pickle."""
+"""Nested training state in safetensors files, with no pickle, written while training goes on."""
 
 import json
+import tempfile
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, safe_open, save_file  # type: ignore[attr-defined]
 from torch import Tensor
 
-from dfpn_core.errors import UserError, require_format
-from dfpn_core.files import atomically
+from dfpn_core.errors import ServiceError, UserError, require_format
+from dfpn_core.location import Location
 
-FORMAT_VERSION = 1
-
-
-def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
-    """`state` is JSON but for tensors. The header holds it with a reference in their place."""
-    tensors: dict[str, Tensor] = {}
-
-    def refer(tensor: Tensor) -> dict[str, str]:
-        name = str(len(tensors))
-        tensors[name] = tensor.detach().cpu().contiguous()
-        return {"$tensor": name}
-
-    header = {"format": str(FORMAT_VERSION), "state": json.dumps(state, default=refer)}
-    with atomically(path) as draft:
-        save_file(tensors, draft, header)
+FORMAT_VERSION = 2
+_KEPT = 2  # A restarting worker may still be reading the one before the newest.
 
 
-def load_checkpoint(path: Path) -> dict[str, Any]:
-    try:
-        with safe_open(path, "pt") as file:
-            header = file.metadata()
-        tensors = load_file(path)
-    except SafetensorError as error:
-        raise UserError(f"The checkpoint {path} is damaged. Start anew with --fresh.") from error
-    require_format(f"The checkpoint {path}", int(header["format"]), FORMAT_VERSION)
+class Snapshot(NamedTuple):
+    """A copy that later steps do not change. The header has a reference in each tensor's place."""
 
-    def resolve(fields: dict[str, Any]) -> Any:
-        return tensors[fields["$tensor"]].clone() if "$tensor" in fields else fields
+    tensors: dict[str, Tensor]
+    header: dict[str, str]
 
-    state: dict[str, Any] = json.loads(header["state"], object_hook=resolve)
+    @classmethod
+    def of(cls, state: dict[str, Any]) -> "Snapshot":
+        """`state` is JSON but for tensors."""
+        tensors: dict[str, Tensor] = {}
+
+        def refer(tensor: Tensor) -> dict[str, str]:
+            name = str(len(tensors))
+            tensors[name] = tensor.detach().to(
+                "cpu", copy=True, memory_format=torch.contiguous_format
+            )
+            return {"$tensor": name}
+
+        return cls(
+            tensors, {"format": str(FORMAT_VERSION), "state": json.dumps(state, default=refer)}
+        )
+
+
+class Checkpoints(NamedTuple):
+    """A folder of them, each named by the number of steps that it has behind it."""
+
+    folder: Location
+
+    def steps(self) -> list[int]:
+        return sorted(int(Path(file.name).stem) for file in self.folder.files())
+
+    def load(self, step: int) -> dict[str, Any]:
+        return load_checkpoint(self._file(step))
+
+    def save(self, step: int, snapshot: Snapshot, prune: bool) -> None:
+        with self._file(step).writing() as draft:
+            save_file(snapshot.tensors, draft, snapshot.header)
+        for old in self.steps()[:-_KEPT] if prune else ():
+            self._file(old).remove()
+
+    def _file(self, step: int) -> Location:
+        return self.folder / f"{step:09}.safetensors"
+
+
+class BackgroundSaver:
+    """Saves one snapshot at a time. Storage that fails costs a checkpoint, not the run."""
+
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1)
+        self._saving: Future[None] | None = None
+        self.problem: str | None = None  # Of the last attempt.
+
+    @property
+    def is_busy(self) -> bool:
+        return self._saving is not None and not self._saving.done()
+
+    def start(self, checkpoints: Checkpoints, step: int, snapshot: Snapshot, prune: bool) -> None:
+        def save() -> None:
+            try:
+                checkpoints.save(step, snapshot, prune)
+                self.problem = None
+            except (OSError, ServiceError, SafetensorError) as error:
+                self.problem = str(error)
+
+        self.wait()
+        self._saving = self._thread.submit(save)
+
+    def wait(self) -> None:
+        if self._saving:
+            self._saving.result()
+
+
+def load_checkpoint(location: Location) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as scratch:
+        path = location.fetched(Path(scratch))
+        try:
+            with safe_open(path, "pt") as file:
+                header = file.metadata()
+            tensors = load_file(path)
+        except SafetensorError as error:
+            raise UserError(
+                f"The checkpoint {location} is damaged. Start anew with --fresh."
+            ) from error
+        require_format(f"The checkpoint {location}", int(header["format"]), FORMAT_VERSION)
+
+        def resolve(fields: dict[str, Any]) -> Any:
+            return tensors[fields["$tensor"]].clone() if "$tensor" in fields else fields
+
+        state: dict[str, Any] = json.loads(header["state"], object_hook=resolve)
     return state

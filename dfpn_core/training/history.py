@@ -27,6 +27,7 @@ class History:
     """All fields are JSON or tensors, so `vars(history)` goes into a checkpoint as it is."""
 
     step: int = 0  # How many are done.
+    first_step: int = 0  # Above 0 in a run that was forked from another.
     curves: Curves = field(default_factory=dict)
     unlogged: list[dict[str, Tensor]] = field(default_factory=list)
     best_step: int = 0
@@ -50,7 +51,7 @@ class History:
         self._extend({f"val/{name}": value for name, value in validation.metrics.items()})
         if keep_last or validation.choice >= self.best_choice:
             self.best_step = self.step
-            self.best_metrics, self.best_choice = validation
+            self.best_metrics, self.best_choice = validation.metrics, validation.choice
             self.best_weights = {
                 name: tensor.to("cpu", copy=True).contiguous() for name, tensor in weights.items()
             }

@@ -4,44 +4,44 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from dfpn_core.hashing import content_name, file_hash
-from dfpn_core.models.folder import ModelFolder
+from dfpn_core.hashing import content_name, file_hash, source_hash
+from dfpn_core.location import Location
+from dfpn_core.models.folder import CARD, WEIGHTS
 from dfpn_core.recipe import Recipe
-
-_PACKAGE = Path(__file__).parent.parent
 
 
 class TrainingJob(BaseModel):
     key: str
-    dataset: Path
+    dataset: Location
     recipe: Recipe
-    start: Path | None = None  # The recipe's start, as a local file or model folder.
+    start: Location | None = None  # The recipe's start, as a file or a model folder.
     minutes: float | None
-    folder: Path
-    cache_folder: Path
-    cache_limit_bytes: int
+    folder: Location
     checkpoint_every_s: float = 60
 
     @property
-    def steps_file(self) -> Path:
+    def steps_file(self) -> Location:
         return self.folder / "steps"
 
     @property
-    def checkpoint_file(self) -> Path:
-        return self.folder / "checkpoint.safetensors"
+    def checkpoints(self) -> Location:
+        return self.folder / "checkpoints"
 
     @property
-    def model_folder(self) -> Path:
+    def model_folder(self) -> Location:
         return self.folder / "model"
+
+    def is_finished(self) -> bool:
+        return (self.model_folder / CARD).is_file()
+
+
+def weights_hash(start: Path) -> str:
+    return file_hash(start / WEIGHTS if start.is_dir() else start)
 
 
 def run_key(
     data_version: str, recipe: Recipe, minutes: float | None, start: Path | None = None
 ) -> str:
     """Runs with one key are the same run: it covers all that decides the weights."""
-    source = [
-        (file.relative_to(_PACKAGE).as_posix(), file_hash(file))
-        for file in sorted(_PACKAGE.rglob("*.py"))
-    ]
-    weights = start and file_hash(ModelFolder(start).weights_file if start.is_dir() else start)
-    return content_name([data_version, recipe.model_dump(mode="json"), minutes, weights, source])
+    settings, weights = recipe.model_dump(mode="json"), start and weights_hash(start)
+    return content_name([data_version, settings, minutes, weights, source_hash()])

@@ -15,9 +15,11 @@ from dfpn_core.models.contract import Detector, Losses
 from dfpn_core.recipe import Recipe
 from dfpn_core.threads import map_ahead
 from dfpn_core.training.average import WeightAverage
-from dfpn_core.training.optimiser import build_optimiser
+from dfpn_core.training.optimiser import build_optimisers
 from dfpn_core.training.schedule import Timeline
 from dfpn_core.training.team import Team
+
+_CALIBRATION_STEPS = 12
 
 
 class Pass(NamedTuple):
@@ -34,16 +36,30 @@ class Learner:
         self._parallel = None
         if team.size > 1:
             self._parallel = DistributedDataParallel(
-                detector, process_group=team.group, forward_sync_buffers=False
+                detector,
+                process_group=team.group,
+                forward_sync_buffers=False,
+                # This also stops DDP from regrouping its sums after a process's first step,
+                # which would round a resumed run differently.
+                find_unused_parameters=compute.device.type == "cpu",
             )
-        self._optimiser = build_optimiser(detector, recipe.optimiser)
+        self._optimisers = build_optimisers(detector, recipe.optimiser, compute)
         self._scaler = torch.GradScaler(compute.device.type, enabled=compute.dtype == torch.float16)
         self._average = WeightAverage(detector) if recipe.average_weights else None
 
-    @property
-    def result(self) -> Detector:
-        """The detector that is validated and saved."""
-        return self._average.detector if self._average else self.detector
+    def result(self, data: TrainingData, steps_done: int) -> Detector:
+        """The detector to validate and save. Getting it changes nothing in the run."""
+        if not self._average:
+            return self.detector
+        # The latest steps' images are the ones still at hand.
+        steps = range(max(0, steps_done - _CALIBRATION_STEPS), steps_done)
+        batches = (
+            one.batch.to(self._compute.device)
+            for passes in self.feed(data, steps)
+            for one in passes
+        )
+        with self._compute.autocast():
+            return self._average.calibrated(batches)
 
     def feed(self, data: TrainingData, steps: Iterable[int]) -> Iterator[list[Pass]]:
         """This worker's passes of each step, loaded ahead on other threads."""
@@ -60,11 +76,14 @@ class Learner:
 
     def step(self, step: int, timeline: Timeline, passes: Sequence[Pass]) -> dict[str, Tensor]:
         """Learn from one global batch. Returns, on the device, figures to average over workers."""
-        (seed,) = SeedSequence([self._recipe.seed, step, self._team.rank]).generate_state(1)
+        (seed,) = SeedSequence([self._recipe.seed, step]).generate_state(1)
         torch.manual_seed(int(seed))
         if timeline.restarts_optimiser(step):
-            self._optimiser = build_optimiser(self.detector, self._recipe.optimiser)
-        self._optimiser.zero_grad()
+            self._optimisers = build_optimisers(
+                self.detector, self._recipe.optimiser, self._compute
+            )
+        for optimiser in self._optimisers:
+            optimiser.zero_grad()
         sums, counts = [], []
         for number, one in enumerate(passes, start=1):
             wait = self._parallel is not None and number < len(passes)
@@ -77,9 +96,10 @@ class Learner:
         normaliser = torch.stack(counts).sum().clamp(min=1) / self._team.size
         gradients = [p.grad for p in self.detector.parameters() if p.grad is not None]
         torch._foreach_mul_(gradients, self._recipe.batch / normaliser)
-        for group in self._optimiser.param_groups:
-            group["lr"] = timeline.rate(step)
-        self._scaler.step(self._optimiser)
+        for optimiser in self._optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = timeline.rate(step)
+            self._scaler.step(optimiser)
         self._scaler.update()
         if self._average:
             self._average.update(step)
@@ -104,11 +124,12 @@ class Learner:
         return Losses(sums, counts), weights
 
     def state_dict(self) -> dict[str, Any]:
-        moments = self._optimiser.state_dict()["state"]
         return {
             "detector": self.detector.state_dict(),
             "average": self._average.detector.state_dict() if self._average else None,
-            "moments": {str(index): values for index, values in moments.items()},
+            "moments": [
+                list(optimiser.state_dict()["state"].items()) for optimiser in self._optimisers
+            ],
             "scaler": self._scaler.state_dict(),
         }
 
@@ -116,12 +137,12 @@ class Learner:
         self.detector.load_state_dict(state["detector"])
         if self._average:
             self._average.detector.load_state_dict(state["average"])
-        moments = {int(index): values for index, values in state["moments"].items()}
-        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
-        # Fused kernels walk memory in order, so moments need their parameter's layout again.
-        for parameter, values in self._optimiser.state.items():
-            for name, value in values.items():
-                if value.shape == parameter.shape:
-                    values[name] = torch.empty_like(parameter).copy_(value)
+        for optimiser, moments in zip(self._optimisers, state["moments"], strict=True):
+            optimiser.load_state_dict(optimiser.state_dict() | {"state": dict(moments)})
+            # Fused kernels walk memory in order, so moments need their parameter's layout again.
+            for parameter, values in optimiser.state.items():
+                for name, value in values.items():
+                    if value.shape == parameter.shape:
+                        values[name] = torch.empty_like(parameter).copy_(value)
         if state["scaler"]:
             self._scaler.load_state_dict(state["scaler"])

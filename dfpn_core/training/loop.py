@@ -1,28 +1,28 @@
 """The training loop. It knows nothing of who started it: it is given its team."""
 
+import copy
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
-import safetensors.torch
 import torch
 
 from dfpn_core.data.batches import TrainingData
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.framing import Framing
-from dfpn_core.data.splits import choosing_images
+from dfpn_core.detections import Detections
 from dfpn_core.device import Compute, keep_freed_memory
-from dfpn_core.files import atomically
+from dfpn_core.location import CacheSpace
 from dfpn_core.models.build import build_detector
-from dfpn_core.models.folder import ModelCard, ModelFolder, SeenImage
 from dfpn_core.models.frozen_norm import freeze_batch_norm
 from dfpn_core.models.starts.reading import read_start
 from dfpn_core.models.starts.transfer import load_start
 from dfpn_core.training.budget import steps_within
-from dfpn_core.training.checkpoint import load_checkpoint, save_checkpoint
+from dfpn_core.training.checkpoint import BackgroundSaver, Checkpoints, Snapshot
 from dfpn_core.training.history import History
 from dfpn_core.training.job import TrainingJob
 from dfpn_core.training.learner import Learner
+from dfpn_core.training.result import write_result
 from dfpn_core.training.schedule import Timeline
 from dfpn_core.training.team import Team
 from dfpn_core.training.validation import Validator
@@ -38,106 +38,131 @@ class Progress(NamedTuple):
     images_per_second: float
     seconds_left: float
     framing: Framing
+    checkpoint_problem: str | None
 
 
-def train(job: TrainingJob, team: Team) -> Iterator[Progress]:
+def train(job: TrainingJob, team: Team, cache: CacheSpace) -> Generator[Progress, None, None]:
     """Train, from the job's checkpoint if it has one, and write its model folder."""
-    started = time.monotonic()
-    keep_freed_memory()
-    recipe, compute = job.recipe, Compute.choose(job.recipe.precision)
-    data = TrainingData(Dataset.open(job.dataset), recipe, job.cache_folder, job.cache_limit_bytes)
-    validator = Validator(data, recipe, team)
-    timeline = Timeline(recipe, _step_count(job, data, validator, compute, team, started))
-    validation_steps = timeline.validation_steps(validator.least_gap_steps)
-    log_gap = min(max(1, timeline.steps // _CURVE_POINTS), _LONGEST_LOG_GAP)
+    run = Run(job, team, cache)
+    run.resume(run.checkpoints)
+    yield from run.steps()
+    run.write_model()
+    run.clear_checkpoints()
 
-    learner, history = _new_learner(job, data, compute, team), History()
-    if job.checkpoint_file.exists():
-        state = load_checkpoint(job.checkpoint_file)
-        learner.load_state_dict(state["learner"])
-        history = History(**state["history"])
 
-    steps = range(history.step, timeline.steps)
-    began = saved = time.monotonic()
-    for step, passes in zip(steps, learner.feed(data, steps), strict=True):
-        history.unlogged.append(learner.step(step, timeline, passes))
-        history.step = step + 1
-        validating = history.step in validation_steps
-        if validating or history.step % log_gap == 0:
-            history.log_steps(timeline.rate(step), team, compute.device)
-        if validating:
-            keep_last = recipe.validation.keep == "last"
-            history.log_validation(validator(learner.result), learner.result, keep_last)
-        if team.leads and time.monotonic() - saved >= job.checkpoint_every_s:
-            state = {"learner": learner.state_dict(), "history": vars(history)}
-            save_checkpoint(job.checkpoint_file, state)
-            saved = time.monotonic()
+class Run:
+    """One worker's part in a run. Every worker makes the same calls; only the leader writes."""
 
-        step_s = (time.monotonic() - began) / (history.step - steps.start)
-        yield Progress(
-            history.step,
-            timeline.steps,
-            history.latest("loss"),
-            history.latest("val/AP"),
-            images_per_second=recipe.batch / step_s,
-            seconds_left=(timeline.steps - history.step) * step_s,
-            framing=data.views.framing,
+    def __init__(self, job: TrainingJob, team: Team, cache: CacheSpace) -> None:
+        started = time.monotonic()
+        keep_freed_memory()
+        self._job, self._team, self._compute = job, team, Compute.choose(job.recipe.precision)
+        self._start = job.start.fetched(cache.folder / "fetched") if job.start else None
+        self._data = TrainingData(Dataset.open(job.dataset), job.recipe, cache)
+        self._validator = Validator(self._data, job.recipe, team)
+        self.timeline = Timeline(job.recipe, self._step_count(started))
+        self._learner, self.history = self._new_learner(), History()
+        self.checkpoints, self._saver = Checkpoints(job.checkpoints), BackgroundSaver()
+        self._best_found: list[Detections] | None = None
+
+    def resume(self, checkpoints: Checkpoints, latest_step: int | None = None) -> bool:
+        """Go on from the newest of `checkpoints` up to `latest_step`; say whether there was one."""
+        last = self.timeline.steps if latest_step is None else latest_step
+        steps = self._team.agree(lambda: [step for step in checkpoints.steps() if step <= last])
+        if steps:
+            state = checkpoints.load(steps[-1])
+            self._learner.load_state_dict(state["learner"])
+            self.history = History(**state["history"])
+        return bool(steps)
+
+    def steps(self) -> Generator[Progress, None, None]:
+        """Closing the generator early saves a checkpoint of the step that it has reached."""
+        steps = range(self.history.step, self.timeline.steps)
+        began = saved = time.monotonic()
+        for _ in self._learn(steps):
+            is_due = time.monotonic() - saved >= self._job.checkpoint_every_s
+            if is_due and not self._saver.is_busy:
+                self.save(self.checkpoints, prune=True)
+                saved = time.monotonic()
+            try:
+                yield self._progress((time.monotonic() - began) / (self.history.step - steps.start))
+            except GeneratorExit:
+                self.save(self.checkpoints, prune=True)
+                self._saver.wait()
+                raise
+
+    def save(self, checkpoints: Checkpoints, prune: bool) -> None:
+        if self._team.leads:
+            state = {"learner": self._learner.state_dict(), "history": vars(self.history)}
+            self._saver.start(checkpoints, self.history.step, Snapshot.of(state), prune)
+
+    def choice(self) -> float:
+        """The weights' AP now, on the images that may choose. It changes nothing in the run."""
+        return self._validator.choice(self._learner.result(self._data, self.history.step))
+
+    def write_model(self) -> None:
+        if (found := self._best_found) is None:  # The best epoch came before the checkpoint.
+            best = copy.deepcopy(self._learner.detector)
+            best.load_state_dict(self.history.best_weights)
+            found = self._validator.detect(best, self._validator.records)
+        if self._team.leads:
+            write_result(self._job, self._data, self.timeline, self.history, found, self._start)
+
+    def clear_checkpoints(self) -> None:
+        if self._team.leads:
+            self._saver.wait()
+            self.checkpoints.folder.remove()
+
+    def _learn(self, steps: range) -> Iterator[None]:
+        learner, history, timeline = self._learner, self.history, self.timeline
+        validation_steps = timeline.validation_steps(self._validator.least_gap_steps)
+        log_gap = min(max(1, timeline.steps // _CURVE_POINTS), _LONGEST_LOG_GAP)
+        keep_last = self._job.recipe.validation.keep == "last"
+        for step, passes in zip(steps, learner.feed(self._data, steps), strict=True):
+            history.unlogged.append(learner.step(step, timeline, passes))
+            history.step = step + 1
+            validating = history.step in validation_steps
+            if validating or history.step % log_gap == 0:
+                history.log_steps(timeline.rate(step), self._team, self._compute.device)
+            if validating:
+                result = learner.result(self._data, history.step)
+                validation = self._validator(result)
+                history.log_validation(validation, result, keep_last)
+                if history.best_step == history.step:
+                    self._best_found = validation.found
+            yield
+
+    def _progress(self, step_s: float) -> Progress:
+        return Progress(
+            self.history.step,
+            self.timeline.steps,
+            self.history.latest("loss"),
+            self.history.latest("val/AP"),
+            images_per_second=self._job.recipe.batch / step_s,
+            seconds_left=(self.timeline.steps - self.history.step) * step_s,
+            framing=self._data.framing,
+            checkpoint_problem=self._saver.problem,
         )
 
-    if team.leads:
-        _write_model(job, data, timeline, history)
-        job.checkpoint_file.unlink(missing_ok=True)
+    def _new_learner(self) -> Learner:
+        recipe, classes = self._job.recipe, self._data.dataset.classes
+        torch.manual_seed(recipe.seed)
+        detector = build_detector(recipe.model, len(classes))
+        if self._start:
+            load_start(detector, classes, read_start(self._start))
+            # Statistics that nothing has learnt are not worth keeping.
+            if recipe.freeze_backbone_norm:
+                freeze_batch_norm(detector.backbone)
+        return Learner(detector, recipe, self._compute, self._team)
 
-
-def _new_learner(job: TrainingJob, data: TrainingData, compute: Compute, team: Team) -> Learner:
-    torch.manual_seed(job.recipe.seed)
-    detector = build_detector(job.recipe.model, len(data.dataset.classes))
-    if job.start:
-        load_start(detector, data.dataset.classes, read_start(job.start))
-        # Statistics that nothing has learnt are not worth keeping.
-        if job.recipe.freeze_backbone_norm:
-            freeze_batch_norm(detector.backbone)
-    return Learner(detector, job.recipe, compute, team)
-
-
-def _step_count(
-    job: TrainingJob,
-    data: TrainingData,
-    validator: Validator,
-    compute: Compute,
-    team: Team,
-    started: float,
-) -> int:
-    if job.minutes is None:
-        return job.recipe.steps or job.recipe.epochs * data.order.steps_a_pass
-    if job.steps_file.exists():
-        return int(job.steps_file.read_text())
-    learner = _new_learner(job, data, compute, team)
-    deadline = started + 60 * job.minutes
-    steps = steps_within(deadline, learner, data, validator, job.recipe, compute, team)
-    if team.leads:
-        with atomically(job.steps_file) as draft:
-            draft.write_text(str(steps))
-    return steps
-
-
-def _write_model(
-    job: TrainingJob, data: TrainingData, timeline: Timeline, history: History
-) -> None:
-    dataset = data.dataset
-    card = ModelCard(
-        classes=dataset.classes,
-        framing=data.views.framing,
-        recipe=job.recipe.model_copy(update={"steps": timeline.steps}),
-        data_version=dataset.version,
-        run_key=job.key,
-        step=history.best_step,
-        protocol=job.recipe.validation.protocol,
-        metrics=history.best_metrics,
-    )
-    used = dataset.split("train") + choosing_images(dataset)
-    seen = [SeenImage(record.image.sha256, record.stem) for record in used]
-    if job.start and job.start.is_dir():
-        seen = list(dict.fromkeys(seen + ModelFolder(job.start).seen()))
-    weights = safetensors.torch.save(history.best_weights)
-    ModelFolder.write(job.model_folder, card, weights, seen, history.curves)
+    def _step_count(self, started: float) -> int:
+        job, team = self._job, self._team
+        if job.minutes is None:
+            return job.recipe.steps or job.recipe.epochs * self._data.order.steps_a_pass
+        if team.agree(job.steps_file.is_file):
+            return int(job.steps_file.read_bytes())
+        parts = self._new_learner(), self._data, self._validator, job.recipe, self._compute, team
+        steps = steps_within(started + 60 * job.minutes, *parts)
+        if team.leads:
+            job.steps_file.write(str(steps))
+        return steps

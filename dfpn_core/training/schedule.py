@@ -23,6 +23,9 @@ class Timeline:
     def epoch(self, step: int) -> int:
         return step * self.recipe.epochs // self.steps
 
+    def first_step(self, epoch: int) -> int:
+        return -(-epoch * self.steps // self.recipe.epochs)
+
     def rate(self, step: int) -> float:
         match self.recipe.schedule:
             case CosineSchedule() as cosine:
@@ -51,7 +54,7 @@ class Timeline:
         epochs, every = self.recipe.epochs, self.recipe.validation.every_epochs
         chosen = [self.steps]
         for epoch in reversed(range(every, epochs, every)):
-            step = -(-epoch * self.steps // epochs)
+            step = self.first_step(epoch)
             if least_gap <= step <= chosen[-1] - least_gap:
                 chosen.append(step)
         return set(chosen)

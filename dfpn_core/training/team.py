@@ -1,7 +1,9 @@
 """The workers of one run. Alone, each collective does nothing."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from torch import Tensor, distributed
@@ -12,6 +14,9 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Team:
     group: distributed.ProcessGroup | None = None
+    full_size: int = (
+        1  # How many were asked for. A smaller team makes more passes, not larger ones.
+    )
 
     @property
     def size(self) -> int:
@@ -38,6 +43,11 @@ class Team:
             distributed.all_gather_object(values, value, group=self.group)
         return values
 
+    def agree(self, decide: Callable[[], T]) -> T:
+        """What the leader decides."""
+        decisions: list[Any] = self.gather(decide() if self.leads else None)
+        return cast(T, decisions[0])
+
     def copy_from_leader(self, tensor: Tensor) -> None:
         if self.size > 1:
             distributed.broadcast(tensor, group=self.group, group_src=0)
@@ -47,6 +57,7 @@ class Team:
 
         All workers make equally many passes, so a list is empty when slots run out.
         """
-        passes = -(-batch // (self.size * (micro_batch or batch)))
+        largest = min(micro_batch or batch, math.ceil(batch / self.full_size))
+        passes = math.ceil(batch / (self.size * largest))
         parts = np.array_split(np.arange(batch), self.size * passes)
         return [part.tolist() for part in parts[self.rank :: self.size]]

@@ -22,31 +22,39 @@ _TRAINED_PER_VALIDATED_PIXEL = 5
 class Validation(NamedTuple):
     metrics: Metrics  # On all of val.
     choice: float  # AP on the images that may choose between epochs.
+    found: list[Detections]
 
 
 class Validator:
     def __init__(self, data: TrainingData, recipe: Recipe, team: Team) -> None:
         self._data, self._recipe, self._team = data, recipe, team
         self.records = data.dataset.split("val")
-        sizes = (data.views.framing.resized(r.image.width, r.image.height) for r in self.records)
+        sizes = (data.framing.resized(r.image.width, r.image.height) for r in self.records)
         steps = sum(map(math.prod, sizes)) / (recipe.batch * data.views.pixels_a_draw)
         self.least_gap_steps = math.ceil(_TRAINED_PER_VALIDATED_PIXEL * steps)
 
     def __call__(self, detector: Detector) -> Validation:
         if not self.records:
-            return Validation({}, 0.0)
+            return Validation({}, 0.0, [])
         dataset, protocol = self._data.dataset, self._recipe.validation.protocol
         found = self.detect(detector, self.records)
         scores = score(self.records, found, dataset.classes, protocol)
         choosing = choosing_images(dataset)
         choice = score_part(choosing, self.records, found, dataset.classes, protocol)
-        return Validation(scores.metrics, choice)
+        return Validation(scores.metrics, choice, found)
+
+    def choice(self, detector: Detector) -> float:
+        """The same figure as a whole validation's `choice`, for less work."""
+        dataset, protocol = self._data.dataset, self._recipe.validation.protocol
+        choosing = choosing_images(dataset)
+        found = self.detect(detector, choosing)
+        return score_part(choosing, choosing, found, dataset.classes, protocol)
 
     def detect(self, detector: Detector, records: list[Record]) -> list[Detections]:
         data, team = self._data, self._team
         for statistics in detector.buffers():  # Each worker's batch norm saw other images.
             team.copy_from_leader(statistics)
-        predictor = Predictor(detector, data.dataset.classes, data.views.framing, self._recipe)
+        predictor = Predictor.of(detector, data.dataset.classes, data.framing, self._recipe)
         first, last = (len(records) * rank // team.size for rank in (team.rank, team.rank + 1))
         mine = predictor.predict_records(data.dataset, records[first:last])
         return list(chain.from_iterable(team.gather(list(mine))))

@@ -6,7 +6,7 @@ import sys
 import typer
 
 from dfpn_core.errors import UserError
-from pipelines.cli import pipeline, steps
+from pipelines.cli import data, kubeflow, models, run, training, using
 
 app = typer.Typer(
     help="Detectors for tiny, crowded objects in drone images.",
@@ -15,18 +15,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    pipeline.run,
-    steps.ingest,
-    steps.train,
-    steps.evaluate,
-    steps.predict,
-    steps.recipes,
+    run.run,
+    data.ingest,
+    data.stats,
+    training.train,
+    training.tune,
+    training.recipes,
+    using.evaluate,
+    using.predict,
+    using.export,
+    models.ui,
+    kubeflow.doctor,
 ):
     app.command()(command)
-
-kubeflow = typer.Typer(help="The graph, for Kubeflow Pipelines.", no_args_is_help=True)
-kubeflow.command("compile")(pipeline.compile_)
-app.add_typer(kubeflow, name="pipeline")
+app.add_typer(models.app, name="models")
+app.add_typer(kubeflow.app, name="pipeline")
 
 
 def main() -> None:
@@ -36,6 +39,12 @@ def main() -> None:
             signal.signal(number, lambda number, frame: sys.exit(128 + number))
     try:
         app()
-    except (UserError, PermissionError, NotADirectoryError, FileExistsError) as error:
+    except (
+        UserError,
+        PermissionError,
+        NotADirectoryError,
+        IsADirectoryError,
+        FileExistsError,
+    ) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -1,8 +1,9 @@
 """Options that several commands share."""
 
+import json
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import typer
 
@@ -11,17 +12,62 @@ from dfpn_core.errors import UserError
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-SOURCE_HELP = "A folder with Pascal VOC or VisDrone labels, or an ingested version."
-MODEL_HELP = "A model folder, models:/NAME@ALIAS or models:/NAME/VERSION."
+    from dfpn_core.data.ingest.options import IngestOptions
+    from dfpn_core.recipe import Recipe
 
-Source = Annotated[str, typer.Option("--data", metavar="SRC", help=SOURCE_HELP)]
+SOURCE_HELP = "A folder or zip of labelled images, its URL, or an ingested version. Repeatable."
+MODEL_HELP = "A model folder, models:/NAME@ALIAS or models:/NAME/VERSION."
+_READING, _GATE = "Reading sources", "Promotion"
+
+Sources = Annotated[list[str], typer.Option("--data", metavar="SRC", help=SOURCE_HELP)]
+SourceArguments = Annotated[list[str], typer.Argument(metavar="SRC...", help=SOURCE_HELP)]
+ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help=MODEL_HELP)]
+SplitName = Literal["train", "val", "test"]
+Format = Annotated[
+    Literal["coco", "uavdt", "visdrone", "voc", "yolo"] | None,
+    typer.Option("--format", help="For a source that has several.", rich_help_panel=_READING),
+]
+Group = Annotated[
+    str | None,
+    typer.Option(
+        metavar="REGEX", help="Finds an image's flight in its path.", rich_help_panel=_READING
+    ),
+]
+Rename = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="OLD=NEW", help="Rename or merge classes. Repeatable.", rich_help_panel=_READING
+    ),
+]
+Ignore = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="CLASS",
+        help="Make its boxes ignored regions. Repeatable.",
+        rich_help_panel=_READING,
+    ),
+]
+OneRecipe = Annotated[str | None, typer.Option("--recipe", help="A recipe's name or YAML file.")]
+Recipes = Annotated[
+    list[str] | None, typer.Option("--recipe", help="A recipe's name or YAML file. Repeatable.")
+]
 Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a recipe's setting. Repeatable."),
 ]
 Minutes = Annotated[float | None, typer.Option(help="Each recipe's training budget.")]
-Workers = Annotated[int, typer.Option(min=1, help="More than one train under Ray Train.")]
+Workers = Annotated[int, typer.Option(min=1, help="GPUs, or shares of the CPU, for one training.")]
 Fresh = Annotated[bool, typer.Option("--fresh", help="Train anew instead of resuming or reusing.")]
+Name = Annotated[str, typer.Option(help="The registered model's name.")]
+Floor = Annotated[
+    float,
+    typer.Option(
+        min=0, max=1, help="The AP that a first model or a new class needs.", rich_help_panel=_GATE
+    ),
+]
+Margin = Annotated[
+    float, typer.Option(min=0, max=1, help="How far a class's AP may fall.", rich_help_panel=_GATE)
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 
 
@@ -35,13 +81,34 @@ def show(result: Result, for_people: Callable[[Result], None], as_json: bool) ->
         for_people(result)
 
 
+def say(fields: Any, text: str, as_json: bool) -> None:
+    print(json.dumps(fields) if as_json else text)
+
+
 def default_recipe() -> str:
     import torch
 
     return "dfpn-m" if torch.cuda.is_available() else "dfpn-n"
 
 
-def check_training(recipes: Sequence[str], overrides: Sequence[str], minutes: float | None) -> None:
+def reading(
+    format_: Any, group: str | None, rename: list[str] | None, ignore: list[str] | None
+) -> "IngestOptions":
+    from dfpn_core.data.ingest.options import IngestOptions
+
+    pairs = [pair.rpartition("=") for pair in rename or []]
+    if not all(old and new for old, _, new in pairs):
+        raise UserError("--rename takes OLD=NEW. For example: --rename van=car")
+    options = IngestOptions(
+        format=format_, group=group, rename={old: new for old, _, new in pairs}, ignore=ignore or []
+    )
+    options.group_pattern()
+    return options
+
+
+def checked_recipes(
+    recipes: Sequence[str], overrides: Sequence[str], minutes: float | None
+) -> list["Recipe"]:
     """Refuse mistaken options before any work."""
     from dfpn_core.recipes import load_recipe
 
@@ -49,5 +116,4 @@ def check_training(recipes: Sequence[str], overrides: Sequence[str], minutes: fl
         raise UserError("--minutes must be a number above 0.")
     if minutes is not None and any(override.startswith("steps=") for override in overrides):
         raise UserError("--minutes and --set steps both say how long to train. Give one of them.")
-    for recipe in recipes:
-        load_recipe(recipe, overrides)
+    return [load_recipe(recipe, overrides) for recipe in recipes]

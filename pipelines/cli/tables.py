@@ -1,17 +1,27 @@
 """Results for people: tables on standard output, with scores in percent."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from components.results import Data, Outcome, Trained
-from dfpn_core.evaluation.scores import Metrics, Scores, percent
+from dfpn_core.evaluation.scores import Metrics, Scores, percent, points
+
+if TYPE_CHECKING:
+    from components.registry.overview import ModelOverview
+    from components.results import Outcome, Search, Trained
+    from components.stats import Described
+    from dfpn_core.data.ingest.summary import DataSummary
+    from dfpn_core.writers import Result
 
 _HEADLINE = ("AP", "AP50", "AP75")
+_BY_SIZE = {"APt": "tiny", "APs": "small", "APm": "medium", "APl": "large"}
+_UNCUT_WIDTH = 200  # Where there is no terminal to fit.
 
 
 def print_table(
@@ -22,31 +32,114 @@ def print_table(
         table.add_column(title, justify=align if number else "left", overflow="fold")
     for row in rows:
         table.add_row(*map(str, row))
-    Console(markup=False, highlight=False, emoji=False).print(table)
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.width = console.width if console.is_terminal else _UNCUT_WIDTH
+    console.print(table)
 
 
-def print_data(data: Data) -> None:
+def print_data(data: DataSummary) -> None:
     print(f"Data version {data.version}: {', '.join(data.classes)}")
-    rows = [(split, n.images, n.objects, n.ignored) for split, n in data.splits.items()]
-    print_table(("split", "images", "objects", "ignored regions"), rows)
+    rows = [
+        (split, n.images, n.background, n.objects, n.ignored) for split, n in data.splits.items()
+    ]
+    print_table(("split", "images", "without objects", "objects", "ignored regions"), rows)
+    val, test = (data.splits[split].sharing_group_with_train for split in ("val", "test"))
+    rule = f"Grouped by {data.grouped_by}: " if data.grouped_by else ""
+    print(f"{rule}{val} val and {test} test images share a group with train.")
+    if data.unlabelled:
+        print(f"{data.unlabelled} unlabelled images were left out.")
+
+
+def print_statistics(described: Described) -> None:
+    print(
+        f"Data version {described.version}, {described.split or 'all splits'}: {described.images} "
+        f"images, {described.objects} objects, {described.ignored} ignored regions"
+    )
+    rows = [
+        (
+            name,
+            one.objects,
+            one.images,
+            _number(one.median_size_px, 0),
+            _number(described.si[name], 2),
+            *one.sizes.values(),
+        )
+        for name, one in described.classes.items()
+    ]
+    rows.append(("all", described.objects, described.images, "", "", *described.sizes.values()))
+    print_table(("class", "objects", "images", "size px", "SI", *described.sizes), rows)
+    print(
+        "Objects an image: {mean:.1f} on average, median {median:.0f}, at most {most:.0f}".format(
+            **described.objects_an_image
+        )
+    )
+    print_table(
+        ("objects", *described.images_by_objects),
+        [("images", *described.images_by_objects.values())],
+    )
+    print(f"Sheet: {described.sheet}")
 
 
 def print_trained(trained: Trained) -> None:
-    row = trained.recipe, trained.steps, trained.protocol, *_headline(trained.metrics)
+    if trained.search:
+        print_search(trained.search)
+    row = trained.recipe, trained.steps, trained.protocol, *_percents(trained.metrics, _HEADLINE)
     print_table(("on val", "steps", "protocol", *_HEADLINE), [row])
     print(f"Model: {trained.model}")
 
 
+def print_search(search: Search) -> None:
+    def against_control(metrics: Metrics, name: str) -> str:
+        own, control = metrics.get(name), search.control.metrics.get(name)
+        return (
+            "-" if own is None or control is None else f"{percent(own)} ({points(own - control)})"
+        )
+
+    names = "AP", "APs", "APm", "APl"
+    rows = [("control", "", *_percents(search.control.metrics, names), "")]
+    for trial in search.trials:
+        ending = "" if trial.state == "finished" else f"{trial.state} at step {trial.last_step}"
+        rows.append(
+            (
+                trial.name,
+                trial.described,
+                *(against_control(trial.metrics, n) for n in names),
+                ending,
+            )
+        )
+    print_table(
+        (f"on {search.images} images", "settings", "AP", "small", "medium", "large", ""), rows
+    )
+    print(search.reason)
+    print(
+        f"Trained {search.steps_trained} steps with the control; the trials alone would have taken "
+        f"{search.steps_without_sharing} apart."
+    )
+    print(f"The winner's recipe: {search.recipe}\nPlot: {search.plot}")
+
+
 def print_scores(scores: Scores) -> None:
     print(f"Protocol {scores.protocol}, {scores.images} images")
-    rows = [("all", scores.metrics), *scores.classes.items()]
-    print_table(("class", *_HEADLINE), [(name, *_headline(metrics)) for name, metrics in rows])
-    others = {name: value for name, value in scores.metrics.items() if name not in _HEADLINE}
-    print("  ".join(f"{name} {percent(value)}" for name, value in others.items()))
+    names = (*_HEADLINE, *_BY_SIZE)
+    rows = [("all", sum(scores.objects.values()), *_percents(scores.metrics, names))]
+    rows += [
+        (name, scores.objects[name], *_percents(own, names)) for name, own in scores.classes.items()
+    ]
+    print_table(("class", "objects", *_HEADLINE, *_BY_SIZE.values()), rows)
+    print(
+        "  ".join(
+            f"{name} {percent(value)}"
+            for name, value in scores.metrics.items()
+            if name not in names
+        )
+    )
 
 
 def print_outcome(outcome: Outcome) -> None:
     print_data(outcome.data)
+    for candidate in outcome.candidates:
+        if candidate.search:
+            print_search(candidate.search)
     rows = [
         (f"{candidate.version} ({candidate.recipe})", "val", scores)
         for candidate in outcome.candidates
@@ -55,21 +148,53 @@ def print_outcome(outcome: Outcome) -> None:
     rows += [(str(version), "held out", scores) for version, scores in outcome.held_out.items()]
     print_table(
         ("version", "on", "images", "protocol", *_HEADLINE),
-        [(model, on, s.images, s.protocol, *_headline(s.metrics)) for model, on, s in rows],
+        [
+            (model, on, s.images, s.protocol, *_percents(s.metrics, _HEADLINE))
+            for model, on, s in rows
+        ],
     )
-    print(f"{'Promoted' if outcome.promoted else 'Not promoted'}. {outcome.reason}")
+    print(f"{'Unchanged' if outcome.unchanged else outcome.verdict.capitalize()}. {outcome.reason}")
     print(f"Model: {next(c.model for c in outcome.candidates if c.version == outcome.version)}")
     print(f"Report: {outcome.report}")
-    print(f"Use the champion: dfpn predict models:/{outcome.name}@champion IMAGES --out DIR")
+    if outcome.champion:
+        print(f"Use the champion: dfpn predict models:/{outcome.name}@champion IMAGES --out DIR")
 
 
-def print_predictions(results: Sequence[dict[str, Any]]) -> None:
-    for result in results:
-        if "error" not in result:
-            counts = Counter(detection["label"] for detection in result["detections"])
-            found = ", ".join(f"{count} {label}" for label, count in counts.most_common())
-            print(f"{result['file']}: {found or 'nothing'}")
+def print_models(models: Sequence[ModelOverview]) -> None:
+    if not models:
+        print("The registry is empty. `dfpn run` registers a model.")
+    for model in models:
+        standing = f"version {model.champion} is champion" if model.champion else "no champion"
+        print(
+            f"{model.name}: {standing}{', held until `dfpn models release`' if model.held else ''}"
+        )
+        versions = [
+            (
+                one.version,
+                f"{one.created:%Y-%m-%d %H:%M}",
+                one.recipe or "",
+                one.data_version or "",
+                one.verdict or "",
+            )
+            for one in model.versions
+        ]
+        print_table(("version", "registered (UTC)", "recipe", "data", "verdict"), versions, "left")
+        history = [
+            (f"{e.time:%Y-%m-%d %H:%M}", e.version, e.action, e.reason) for e in model.history
+        ]
+        print_table(("since (UTC)", "champion", "how", "why"), history, "left")
 
 
-def _headline(metrics: Metrics) -> list[str]:
-    return [percent(metrics.get(name)) for name in _HEADLINE]
+def describe_prediction(result: Result) -> str:
+    counts = Counter(result.found.names if result.found else ())
+    found = ", ".join(f"{count} {label}" for label, count in counts.most_common())
+    frame = "" if result.frame is None else f", frame {result.frame}"
+    return f"{result.file}{frame}: {found or 'nothing'}"
+
+
+def _percents(metrics: Metrics, names: Sequence[str]) -> list[str]:
+    return [percent(metrics.get(name)) for name in names]
+
+
+def _number(value: float | None, digits: int) -> str:
+    return "-" if value is None else f"{value:.{digits}f}"

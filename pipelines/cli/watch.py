@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn
@@ -19,9 +19,9 @@ _POLL_S = 0.25
 _LINE_GAP_S = 20  # Between progress lines where there is no terminal to draw a bar on.
 
 
-class _Display:
+class Display:
     def __init__(self) -> None:
-        self.kept: list[Event] = []
+        self.mistakes: list[str] = []
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
         self.bars = Progress(
             TextColumn("{task.description}", markup=False),
@@ -45,11 +45,18 @@ class _Display:
             if lines:
                 self.bars.refresh()
 
+    def print_result(self, line: str, stdout: TextIO) -> None:
+        """On a terminal it goes above the bars, which would otherwise draw over it."""
+        if stdout.isatty() and self._console.is_terminal:
+            self._console.print(line, soft_wrap=True)
+        else:
+            print(line, file=stdout)
+
     def _show(self, event: Event) -> None:
         if event.kind == "note":
             self._console.print(event.text, soft_wrap=True)
-        elif event.kind != "progress":
-            self.kept.append(event)
+        elif event.kind == "mistake":
+            self.mistakes.append(event.text)
         elif self._console.is_terminal:
             if event.task not in self._tasks:
                 self._tasks[event.task] = self.bars.add_task(event.task, text="")
@@ -67,9 +74,9 @@ class _Display:
 
 
 @contextmanager
-def watching(folder: Path | None = None) -> Iterator[list[Event]]:
-    """Show progress and notes. Once the block has ended, the list holds all other events."""
-    display, finished = _Display(), threading.Event()
+def watching(folder: Path | None = None) -> Iterator[Display]:
+    """Show progress and notes. Once the block has ended, the display has all mistakes."""
+    display, finished = Display(), threading.Event()
     with tempfile.TemporaryDirectory() as scratch:
         file = (folder or Path(scratch)) / "events.jsonl"
         file.touch()
@@ -79,7 +86,7 @@ def watching(folder: Path | None = None) -> Iterator[list[Event]]:
             follower = threading.Thread(target=display.follow, args=(stream, finished))
             follower.start()
             try:
-                yield display.kept
+                yield display
             finally:
                 finished.set()
                 follower.join()

@@ -1,7 +1,6 @@
 import io
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 import torch
@@ -9,6 +8,7 @@ import torch
 from components.starts import fetch_start
 from dfpn_core.errors import UserError
 from dfpn_core.recipes import load_recipe
+from tests.servers import serving
 from tests.support import dfpn, sets
 
 
@@ -37,11 +37,9 @@ def server():
             self.end_headers()
             self.wfile.write(body)
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.url = f"http://127.0.0.1:{server.server_port}/weights.pth"
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+    with serving(Handler) as server:
+        server.url += "/weights.pth"
         yield server
-        server.shutdown()
 
 
 def fetch(start):

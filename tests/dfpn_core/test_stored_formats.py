@@ -1,6 +1,7 @@
-"""Format 1, spelled out. If a change fails these, users' files need a version and a migration."""
+"""Stored formats, spelled out. If a change fails these, it needs a version and a migration."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,12 +11,13 @@ import torch
 
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.hashing import content_name
+from dfpn_core.location import Location
 from dfpn_core.models.build import build_detector
 from dfpn_core.models.folder import ModelFolder
 from dfpn_core.recipe import DfpnSettings, DmffpnSettings
 
 
-def test_a_format_1_dataset_opens_and_keeps_its_version(tmp_path):
+def test_a_format_1_dataset_opens(tmp_path):
     image = {"sha256": "ab", "width": 9, "height": 8}
     row = image | {"shard": "s.parquet", "row_group": 0, "row": 0}
     row |= {"name": "a.jpg", "split": "val", "group": "a", "classes": [0]}
@@ -29,10 +31,21 @@ def test_a_format_1_dataset_opens_and_keeps_its_version(tmp_path):
     pq.write_table(table.replace_schema_metadata({"dfpn": header}), tmp_path / "versions/v.parquet")
     pq.write_table(pa.Table.from_pylist([image | {"bytes": b"x"}]), tmp_path / "shards/s.parquet")
 
-    dataset = Dataset.open(tmp_path / "versions/v.parquet")
+    dataset = Dataset.open(Location.of(tmp_path / "versions/v.parquet"))
     (record,) = dataset.split("val")
     assert (record.labels.boxes.tolist(), dataset.shards.read(record.image)) == (row["boxes"], b"x")
-    assert Dataset.create(tmp_path, dataset.classes, dataset.records).version == "55375125e7b40c12"
+    assert (dataset.version, dataset.class_ids, record.source_id) == ("v", (1,), None)
+    assert record.labels.undeclared.tolist() == []
+
+    # The same row in format 2.
+    again = Dataset.create(
+        Location.of(tmp_path), dataset.classes, [7], [replace(record, source_id=3)]
+    )
+    assert again.version == "4521d3b01d25d99d"
+    stored = pq.read_table(str(again.location))
+    assert stored.to_pylist() == [row | {"source_id": "3", "undeclared": []}]
+    header = {"format": 2, "version": again.version, "classes": ["car"], "class_ids": [7]}
+    assert json.loads(stored.schema.metadata[b"dfpn"]) == header
 
 
 @pytest.mark.parametrize(

@@ -1,102 +1,61 @@
 """`dfpn run`: the real graph, in real processes."""
 
 import ipaddress
-import math
+import json
 import os
 import re
 import shutil
 import signal
-import subprocess
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
-import torch
-from safetensors.torch import load_file
+from mlflow import MlflowClient
 
+from dfpn_core.recipes import as_yaml, load_recipe
 from dfpn_core.threads import usable_cores
-from tests.support import DFPN, TINY, TINY_DMFFPN, dfpn, dfpn_json, sets
+from tests.servers import wait_until
+from tests.support import TINY, TINY_DMFFPN, Command, dfpn, dfpn_json, processes_of, sets
 
 pytestmark = pytest.mark.slow
 two_cores = pytest.mark.skipif(usable_cores() < 2, reason="two workers need two cores")
 
 
-def test_runs_are_registered_and_only_a_better_one_is_promoted(scenes, tmp_path):
-    # Traps: kfp rewrites "python3" and {{$.x}} in parameters; a user's package could shadow ours.
-    folder = tmp_path / "python3 données 100%"
-    shutil.copytree(scenes, folder / "python3")
-    for file in folder.rglob("*.xml"):
-        file.write_text(file.read_text().replace("truck", "{{$.python3}}"))
-    (folder / "components").mkdir()
-    (folder / "components/__init__.py").write_text("raise SystemExit('shadowed')")
-    here = {"cwd": folder, "DFPN_HOME": ""}
-    run = "run", "--data", "./python3", "--recipe", "dfpn-n"
-
-    first = dfpn_json(*run, *sets(*TINY, "steps=120", "batch=8"), **here)
-    assert (first["name"], first["version"], first["promoted"]) == ("dfpn", 1, True)
-    assert first["metrics"]["AP50"] > 0.2
-    assert Path(first["report"]).is_relative_to(folder / ".dfpn")
-
-    second = dfpn_json(*run, *sets(*TINY), **here)
-    assert (second["version"], second["promoted"], second["champion"]) == (2, False, 1)
-    assert "does not beat the champion" in second["reason"]
-
-    scores = dfpn_json("evaluate", "--data", "python3", "--model", "models:/dfpn@champion", **here)
-    assert scores["metrics"] == pytest.approx(first["metrics"])
-
-
 def test_a_mistake_inside_a_step_exits_2_without_a_traceback(tmp_path):
     process = dfpn("run", "--data", tmp_path / "nowhere", "--recipe", "dfpn-n", "--json")
     assert (process.returncode, process.stdout) == (2, "")
-    assert "neither a folder" in process.stderr
+    assert "There is no folder" in process.stderr
     assert "Traceback" not in process.stderr
 
 
 @two_cores
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace to see connections")
-def test_a_run_under_ray_attempts_no_connection_beyond_loopback(scenes, tmp_path):
+def test_a_search_on_two_workers_attempts_no_connection_beyond_loopback(scenes, tmp_path):
     trace = tmp_path / "trace"
     calls = "trace=connect,sendto,sendmsg,sendmmsg"
     strace = "strace", "-f", "--seccomp-bpf", "-qq", "-s0", "-e", calls, "-o", trace
     # Libraries go quiet when they see that they are in a test, which would prove nothing.
     as_a_user = "env", "-i", f"PATH={os.environ['PATH']}", f"HOME={tmp_path}"
-    run = "run", "--data", scenes, "--recipe", "dfpn-n", "--workers", 2, *sets(*TINY)
-    assert dfpn_json(*run, cwd=tmp_path, prefix=(*strace, *as_a_user))["promoted"]
+    search = "search={onset_shares: [0.5], weights: [2]}"
+    run = (
+        "run",
+        "--data",
+        scenes,
+        "--recipe",
+        "dfpn-n",
+        "--workers",
+        2,
+        "--floor",
+        0,
+        *sets(*TINY, search),
+    )
+    outcome = dfpn_json(*run, cwd=tmp_path, prefix=(*strace, *as_a_user))
+    assert (outcome["promoted"], outcome["candidates"][0]["search"]["steps_trained"]) == (True, 9)
 
     pattern = r'sin6?_port=htons\((\d+)\).*?(?:inet_addr\(|AF_INET6, )"(?:::ffff:)?([^"]+)"'
     targets = set(re.findall(pattern, trace.read_text()))
     assert targets, "Ray's own connections on loopback must show in the trace"
     # A resolver on loopback would pass a name on to the outside.
     assert not [t for t in targets if t[0] == "53" or not ipaddress.ip_address(t[1]).is_loopback]
-
-
-@two_cores
-def test_two_workers_learn_what_one_does_in_two_passes(scenes):
-    exact = (
-        "precision=fp32",
-        "optimiser.kind=sgd",
-        "optimiser.rate=0.01",
-        "steps=1",
-        "micro_batch=2",
-    )
-    arguments = "train", "--data", scenes, "--recipe", "dfpn-n", *sets(*TINY, *exact)
-
-    def weights(workers):
-        # As many threads as each of two workers gets: their number changes the rounding.
-        threads = {"OMP_NUM_THREADS": usable_cores() // 2}
-        trained = dfpn_json(*arguments, "--fresh", "--workers", workers, **threads)
-        return load_file(Path(trained["model"], "model.safetensors"))
-
-    runs = weights(1), weights(2)
-    # The class biases all start at one value, so how far they moved is the gradient itself.
-    one, two = (run["heads.0.classes.bias"].double() - math.log(1 / 99) for run in runs)
-    assert one.abs().max() > 1e-4
-    torch.testing.assert_close(two, one, rtol=0.01, atol=1e-6)
-    learnt = [
-        {key: t for key, t in run.items() if key.endswith(("weight", "bias"))} for run in runs
-    ]
-    torch.testing.assert_close(*learnt, rtol=0, atol=1e-6)
 
 
 @two_cores
@@ -110,45 +69,114 @@ def test_two_workers_share_a_dmffpn_batch_of_one_and_a_time_budget(scenes):
 
 @two_cores
 def test_a_mistake_on_workers_exits_2(scenes):
-    settings = sets(*TINY, "optimiser.rate=1000", "steps=40")
+    settings = sets(*TINY, "optimiser.rate=1e9", "steps=40")
     process = dfpn("train", "--data", scenes, "--recipe", "dfpn-n", "--workers", 2, *settings)
     assert (process.returncode, "Error: Training diverged" in process.stderr) == (2, True)
     assert "Traceback" not in process.stderr
 
 
-def test_sigterm_ends_every_process_of_a_run(scenes, home):
-    def processes():
-        marker = f"DFPN_HOME={home}\0".encode()
-        found = []
-        for file in Path("/proc").glob("[0-9]*/environ"):
-            with suppress(OSError):
-                found += [file.parent.name] if marker in file.read_bytes() else []
-        return found
-
-    def wait_until(condition):
-        deadline = time.monotonic() + 90
-        while not condition():
-            assert time.monotonic() < deadline
-            time.sleep(0.2)
-
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_ends_every_process_of_a_run_and_repeating_it_resumes(
+    scenes, home, s3, minio, number
+):
     arguments = "run", "--data", scenes, "--recipe", "dfpn-n", *sets(*TINY, "steps=100000")
-    with subprocess.Popen([DFPN, *arguments]) as command:
-        try:
-            wait_until(
-                lambda: any("images/s" in f.read_text() for f in home.glob("logs/*/events.jsonl"))
-            )
-        finally:
-            command.send_signal(signal.SIGTERM)
-    assert command.returncode == 128 + signal.SIGTERM
-    wait_until(lambda: not processes())
+    environment = {"DFPN_STORAGE": s3, "DFPN_CHECKPOINT_SECONDS": 0.5}
+    with Command(*arguments, **environment) as command:
+        command.wait_for(lambda: any("/checkpoints/" in key for key in minio.keys(s3)))
+        command.process.send_signal(number)
+        assert command.process.wait() in (128 + number, -number)
+    wait_until(lambda: not processes_of(home))
+    with Command(*arguments, **environment) as command:
+        command.wait_for(lambda: "from step" in command.said)
+        assert ("Resuming" in command.said, "from step 0 " in command.said) == (True, False)
 
 
-def test_two_recipes_are_both_registered_and_the_better_is_promoted(scenes, tmp_path):
+@two_cores
+def test_ctrl_c_ends_every_process_of_ray(scenes, home):
+    with Command(
+        "train",
+        "--data",
+        scenes,
+        "--recipe",
+        "dfpn-n",
+        "--workers",
+        2,
+        *sets(*TINY, "steps=100000"),
+    ) as command:
+        command.wait_for(lambda: "with 2 workers" in command.said)
+        command.process.send_signal(signal.SIGINT)
+        assert (command.process.wait(), "Traceback" in command.said) == (130, False)
+    wait_until(lambda: not processes_of(home))
+
+
+def test_a_search_keeps_its_results_where_it_was_told_and_its_recipe_gives_its_model(
+    scenes, tmp_path
+):
+    shutil.copytree(scenes, tmp_path / "data")
+    here = {"cwd": tmp_path, "DFPN_HOME": "./home"}
+    tuned = dfpn_json(
+        "tune",
+        "--data",
+        "./data",
+        "--recipe",
+        "dfpn-n",
+        "--out",
+        "./out",
+        *sets(*TINY, "epochs=10", "steps=10"),
+        **here,
+    )
+    assert (len(tuned["trials"]), tuned["steps_trained"], tuned["steps_without_sharing"]) == (
+        12,
+        40,
+        120,
+    )
+    assert {file.name for file in (tmp_path / "out").iterdir()} == {
+        "model",
+        "search.json",
+        "search.svg",
+        "winner.yaml",
+    }
+    assert tuned["model"] == str(tmp_path / "out/model")
+
+    trial = tuned["trials"][0]
+    onset, top = trial["settings"].values()
+    for changes, folder in (
+        ([], tuned["model"]),
+        ([f"level_supervision={{onset_epoch: {onset}, top: {top}}}"], trial["model"]),
+    ):
+        plain = dfpn_json(
+            "train", "--data", "./data", "--recipe", "./out/winner.yaml", *sets(*changes), **here
+        )
+        assert plain["search"] is None
+        assert (
+            len({Path(one, "model.safetensors").read_bytes() for one in (plain["model"], folder)})
+            == 1
+        )
+
+    client = MlflowClient(f"sqlite:///{tmp_path}/home/mlflow/mlflow.db")
+    runs = client.search_runs([client.get_experiment_by_name("dfpn").experiment_id])
+    (parent,) = (run for run in runs if "mlflow.parentRunId" not in run.data.tags)
+    assert [run.data.tags.get("mlflow.parentRunId") for run in runs].count(parent.info.run_id) == 13
+
+
+def test_the_better_recipe_is_promoted_and_one_that_fails_then_fails_the_run(scenes, tmp_path):
     files = []
-    for name, settings in ("dmffpn-r18", TINY_DMFFPN), ("dfpn-n", (*TINY, "steps=120", "batch=8")):
+    for name, base, settings in (
+        ("wild", "dfpn-n", (*TINY, "optimiser.rate=1e9", "steps=40")),
+        ("weak", "dmffpn-r18", TINY_DMFFPN),
+        ("strong", "dfpn-n", (*TINY, "steps=120", "batch=8")),
+    ):
         files += "--recipe", tmp_path / f"{name}.yaml"
-        files[-1].write_text(dfpn("recipes", name, *sets(*settings)).stdout)
-    outcome = dfpn_json("run", "--data", scenes, *files)
-    versions = {candidate["recipe"]: candidate["version"] for candidate in outcome["candidates"]}
-    assert versions == {"dmffpn-r18": 1, "dfpn-n": 2}
-    assert (outcome["version"], outcome["promoted"]) == (2, True)
+        files[-1].write_text(as_yaml(load_recipe(base, [*settings, f"name={name}"])))
+    process = dfpn("run", "--data", scenes, *files, "--json")
+    outcome = json.loads(process.stdout)
+    assert {one["recipe"]: one["version"] for one in outcome["candidates"]} == {
+        "weak": 1,
+        "strong": 2,
+    }
+    assert (outcome["version"], outcome["promoted"], outcome["failures"][0]["recipe"]) == (
+        2,
+        True,
+        "wild",
+    )
+    assert (process.returncode, "wild failed. Training diverged" in process.stderr) == (2, True)

@@ -1,43 +1,57 @@
-"""Recognising a folder's label format and reading it."""
+"""Recognising a source's label format and reading it."""
 
-import os
 from collections import Counter
-from pathlib import Path
+from typing import Literal
 
-from dfpn_core.data.formats import visdrone, voc
-from dfpn_core.data.formats.source import Skipped, Source
-from dfpn_core.data.images import IMAGE_SUFFIXES
+from dfpn_core.data.formats import coco, uavdt, visdrone, voc, yolo
+from dfpn_core.data.formats.pairing import Images
+from dfpn_core.data.formats.source import Annotation, Read, Source
+from dfpn_core.data.listing import File, Listing
 from dfpn_core.errors import UserError
-from dfpn_core.files import visible_files
 
-_FORMATS = (visdrone, voc)
+FormatName = Literal["coco", "uavdt", "visdrone", "voc", "yolo"]
+LABEL_SUFFIXES = frozenset({".json", ".labels", ".names", ".txt", ".xml", ".yaml", ".yml"})
+_FORMATS = {"coco": coco, "uavdt": uavdt, "visdrone": visdrone, "voc": voc, "yolo": yolo}
 
 
-def read_source(root: Path) -> Source:
-    files = visible_files(root)
-    if unnamed := [file for file in files if not _is_text(file)]:
-        raise UserError(f"The name {os.fsencode(unnamed[0])!r} is not UTF-8. Rename the file.")
-    found = [reader for reader in _FORMATS if reader.annotation_files(files)]
-    if not found:
-        suffixes = Counter(file.suffix.lower() or "(no suffix)" for file in files)
-        content = ", ".join(f"{count} {suffix}" for suffix, count in suffixes.most_common(5))
-        raise UserError(
-            f"{root} holds no labels that dfpn reads. Found: {content or 'no files'}. "
-            f"Expected: {' or '.join(reader.LAYOUT for reader in _FORMATS)}."
-        )
-    if len(found) > 1:
-        examples = " and ".join(str(reader.annotation_files(files)[0]) for reader in found)
-        raise UserError(f"{root} mixes label formats ({examples}). Give a folder with only one.")
+def read_source(
+    listing: Listing, read: Read = File.read, chosen: FormatName | None = None
+) -> Source:
+    """Every image of the source comes back with an annotation, or among the skipped."""
+    images = Images(listing)
+    name, files = _recognise(listing, images, read, chosen)
+    reader = _FORMATS[name]
+    source: Source = reader.read_labels(files, listing, images, read)
 
-    source: Source = found[0].read(root, files)
-    labelled = {image.file for image in source.images}
-    source.skipped += (
-        Skipped(str(file), "no usable annotation")
-        for file in files
-        if file.suffix.lower() in IMAGE_SUFFIXES and file not in labelled
-    )
+    described = {annotation.image for annotation in source.annotations}
+    skipped = {file for file, _ in source.skipped}
+    source.annotations += [
+        Annotation(image, None, images.split_of(image))
+        for image in images.all
+        if image not in described and str(image) not in skipped
+    ]
+    if hasattr(reader, "split_lists"):
+        reader.split_lists(listing, images, read, source).apply(source)
     return source
 
 
-def _is_text(file: Path) -> bool:
-    return str(file).encode(errors="ignore") == os.fsencode(file)
+def _recognise(
+    listing: Listing, images: Images, read: Read, chosen: FormatName | None
+) -> tuple[str, list[File]]:
+    wanted = {chosen: _FORMATS[chosen]} if chosen else _FORMATS
+    found = {n: files for n, r in wanted.items() if (files := r.label_files(listing, images, read))}
+    if not found or not images.all:
+        suffixes = Counter(file.suffix or "(no suffix)" for file in listing.files)
+        content = ", ".join(f"{count} {suffix}" for suffix, count in suffixes.most_common(5))
+        raise UserError(
+            f"{listing.origin} holds no labelled images that dfpn reads. "
+            f"Found: {content or 'no files'}. "
+            f"Expected: {'; or '.join(reader.LAYOUT for reader in wanted.values())}."
+        )
+    if len(found) > 1:
+        examples = " and ".join(f"{name} ({files[0]})" for name, files in found.items())
+        raise UserError(
+            f"{listing.origin} has labels in more than one format: {examples}. "
+            f"Choose one with --format {min(found)}."
+        )
+    return found.popitem()

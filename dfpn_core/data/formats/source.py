@@ -1,27 +1,21 @@
-"""What a format's reader hands to ingest."""
+"""What a format's reader is given, and what it hands to ingest."""
 
-import re
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
-from dfpn_core.data.records import Split
+import numpy as np
 
-_SPLIT_WORDS: dict[str, Split] = {
-    "train": "train",
-    "training": "train",
-    "trainval": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "test": "test",
-    "testing": "test",
-}
-# Such as val, val2017, val_images and VisDrone2019-DET-test-dev; not "May test flight".
-_SPLIT_FOLDER = re.compile(
-    rf"(?P<prefix>.*[^a-z])?(?P<word>{'|'.join(_SPLIT_WORDS)})"
-    r"[-_ ]?(\d*|dev|challenge|set|data|images?|labels?|annotations?)"
-)
+from dfpn_core.data.listing import File
+from dfpn_core.data.records import Flags, Floats, Split
+
+# The columns of an annotation's rows, after x1, y1, x2, y2. The position is where the file says so.
+CLASS, DIFFICULT, CROWD, POSITION = range(4, 8)
+REGION = -1  # The class of a region to ignore.
+NO_ROWS = np.empty((0, 8))
+
+Read = Callable[[File], bytes]
 
 
 class Skipped(NamedTuple):
@@ -31,40 +25,83 @@ class Skipped(NamedTuple):
     reason: str
 
 
-class SourceBox(NamedTuple):
-    box: tuple[float, float, float, float]
-    label: str | None  # None marks an ignored region.
-    position: str  # Where the annotation file says so, such as "line 3".
-    difficult: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class SourceImage:
-    file: Path
-    annotation: Path
+@dataclass(slots=True)
+class Annotation:
+    image: File
+    file: File | None  # None if the source says nothing about this image.
     split: Split | None
-    group: str
-    boxes: list[SourceBox]
+    rows: Floats = field(default_factory=lambda: NO_ROWS)  # (N, 8)
+    sequence: str | None = None  # If the format names one.
     stated_size: tuple[float, float] | None = None
+    source_id: int | str | None = None
+    regions_file: File | None = None  # If regions have a file of their own.
 
 
 @dataclass
 class Source:
+    position: str  # What a row's position counts: lines, objects or annotations.
     classes: list[str] = field(default_factory=list)
-    images: list[SourceImage] = field(default_factory=list)
+    class_ids: dict[str, int] = field(default_factory=dict)  # If results are to use them.
+    in_fractions: bool = False  # Of the image's sides, not in pixels.
+    annotations: list[Annotation] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
+    # Of the skipped, those that suggest a misread if they are many.
+    rejected: list[Skipped] = field(default_factory=list)
+    rejected_boxes: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def declare(self, name: str) -> int:
+        """The class's index; a new name is added."""
+        if name not in self.classes:
+            self.classes.append(name)
+        return self.classes.index(name)
+
+    def skip(self, file: File, reason: object) -> None:
+        self.skipped.append(Skipped(str(file), str(reason)))
+
+    def reject(self, image: File, reason: object) -> None:
+        self.skip(image, reason)
+        self.rejected.append(self.skipped[-1])
+
+    def reject_box(self, file: File, position: float, reason: str) -> None:
+        self.skip(file, f"{self.position} {position:.0f}: {reason}")
+        self.rejected_boxes.append(self.skipped[-1])
 
 
-def split_of_folder(file: Path, root: Path) -> Split | None:
-    """The split that the nearest folder from `file` up to `root` names."""
-    for folder in reversed(file.relative_to(root).parts[:-1]):
-        if name := _SPLIT_FOLDER.fullmatch(folder.lower()):
-            return _SPLIT_WORDS[name["word"]]
-    # A whole source may well be called drone_test, so its own name must be plainer.
-    name = _SPLIT_FOLDER.fullmatch(re.sub(r"^visdrone\d*-det-", "", root.absolute().name.lower()))
-    return _SPLIT_WORDS[name["word"]] if name and not name["prefix"] else None
+def rows_of(
+    boxes: Floats,
+    classes: Floats | int,
+    positions: Floats,
+    difficult: Flags | bool = False,
+) -> Floats:
+    rows = np.empty((len(boxes), 8))
+    rows[:, :4], rows[:, CLASS], rows[:, POSITION] = boxes, classes, positions
+    rows[:, DIFFICULT], rows[:, CROWD] = difficult, False
+    return rows
 
 
-def split_of_list(file: Path) -> Split | None:
-    """The split that a list of images, such as `val.txt`, names."""
-    return _SPLIT_WORDS.get(file.stem.lower())
+def as_rows(rows: Iterable[Sequence[float]]) -> Floats:
+    return np.array(list(rows), float).reshape(-1, 8)
+
+
+def corners(xywh: Floats) -> Floats:
+    return np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:4]])
+
+
+def enclosing(box: Sequence[float], degrees: float) -> Sequence[float]:
+    """The upright box around a turned one. CVAT writes the box as it was before turning."""
+    if not degrees or not math.isfinite(degrees):
+        return box
+    x1, y1, x2, y2 = box
+    cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
+    width, height = (x2 - x1) * cos + (y2 - y1) * sin, (x2 - x1) * sin + (y2 - y1) * cos
+    return (
+        (x1 + x2 - width) / 2,
+        (y1 + y2 - height) / 2,
+        (x1 + x2 + width) / 2,
+        (y1 + y2 + height) / 2,
+    )
+
+
+def text_of(content: bytes) -> str:
+    return content.decode("utf-8-sig", errors="replace")

@@ -1,12 +1,12 @@
 """VisDrone-DET: `images/NAME.jpg` beside `annotations/NAME.txt`."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import NamedTuple
+import numpy as np
 
-from dfpn_core.data.formats.source import Skipped, Source, SourceBox, SourceImage, split_of_folder
-from dfpn_core.data.images import IMAGE_SUFFIXES
-from dfpn_core.errors import UserError
+from dfpn_core.data.formats.pairing import Images
+from dfpn_core.data.formats.source import Annotation, Read, Source, corners, rows_of
+from dfpn_core.data.formats.tables import comma_separated, read_tables
+from dfpn_core.data.formats.yolo_config import names_files
+from dfpn_core.data.listing import File, Listing
 
 LAYOUT = "VisDrone (images/NAME.jpg beside annotations/NAME.txt)"
 CLASSES = (
@@ -22,78 +22,39 @@ CLASSES = (
     "motor",
 )
 IGNORED_REGION, OTHERS = 0, 11
+ROWS = comma_separated("VisDrone's x,y,w,h,score,category,truncation,occlusion", 6, 8)
+SCORE, CATEGORY = 4, 5
 
 
-class Row(NamedTuple):
-    line: int
-    box: tuple[float, float, float, float]
-    score: float
-    category: int
-
-
-def annotation_files(files: Sequence[Path]) -> list[Path]:
-    """None unless one has its image: other formats keep a classes.txt in such a folder."""
-    images = _images(files)
+def label_files(listing: Listing, images: Images, read: Read) -> list[File]:
     found = [
         file
-        for file in files
-        if file.suffix.lower() == ".txt" and file.parent.name.lower() == "annotations"
+        for file in listing.files
+        if file.suffix == ".txt" and "/annotations/" in f"/{file.folder.lower()}/"
     ]
-    return found if any((file.parent.parent, file.stem) in images for file in found) else []
+    paired = [file for file in found if images.has_stem(file.stem)]
+    # YOLO sets use that folder's name too, but they list their classes and have no commas.
+    if not paired or (names_files(listing) and not any(b"," in read(file) for file in paired)):
+        return []
+    return found
 
 
-def read(root: Path, files: Sequence[Path]) -> Source:
-    images = _images(files)
-    source = Source(classes=list(CLASSES))
-    for annotation in annotation_files(files):
-        image = images.get((annotation.parent.parent, annotation.stem))
-        if image is None:
-            source.skipped.append(Skipped(str(annotation), "no image of this name in ../images"))
-            continue
-        prefix = annotation.stem.partition("_")[0]
-        sequence = prefix if prefix.isdigit() else annotation.stem  # DJI_0001 names no sequence.
-        split = split_of_folder(annotation, root)
-        boxes = list(_boxes(annotation))
-        source.images.append(SourceImage(image, annotation, split, sequence, boxes))
+def read_labels(files: list[File], listing: Listing, images: Images, read: Read) -> Source:
+    source = Source("line", list(CLASSES), {name: n for n, name in enumerate(CLASSES, start=1)})
+    pairs = dict(images.pair(files, source.skip))
+    for table in read_tables(list(pairs), read, ROWS):
+        categories = table.values[:, CATEGORY]
+        table.refuse(
+            ~np.isin(categories, range(OTHERS + 1)),
+            CATEGORY,
+            f"VisDrone's categories are 0 to {OTHERS}, not {{}}. Correct or remove the line.",
+        )
+        # Category 0 becomes -1, which is a region's class.
+        absorbing = table.values[:, SCORE] == 0
+        rows = rows_of(corners(table.values), categories - 1, table.lines, difficult=absorbing)
+        for file, own in zip(table.files, table.by_file(rows, categories != OTHERS), strict=True):
+            prefix = file.stem.partition("_")[0]
+            sequence = prefix if prefix.isdigit() and prefix != file.stem else None
+            split = images.split_of(file, pairs[file])
+            source.annotations.append(Annotation(pairs[file], file, split, own, sequence))
     return source
-
-
-def rows(file: Path) -> Iterator[Row]:
-    """The rows of a label or result file: `x,y,w,h,score,category,truncation,occlusion`."""
-    text = file.read_text("utf-8-sig", errors="replace")
-    for line, row in enumerate(text.splitlines(), start=1):
-        if not (row := row.rstrip(", \t")):
-            continue
-        try:
-            x, y, width, height, score, category, *flags = map(float, row.split(","))
-            if len(flags) > 2 or not category.is_integer():
-                raise ValueError(row)
-        except ValueError:
-            raise UserError(
-                f"{file}, line {line}: expected VisDrone's comma-separated "
-                f"x,y,w,h,score,category,truncation,occlusion but found {row[:80]!r}. "
-                "Correct or remove the line, and save the file as UTF-8."
-            ) from None
-        yield Row(line, (x, y, x + width, y + height), score, int(category))
-
-
-def _images(files: Sequence[Path]) -> dict[tuple[Path, str], Path]:
-    return {
-        (file.parent.parent, file.stem): file
-        for file in files
-        if file.suffix.lower() in IMAGE_SUFFIXES and file.parent.name.lower() == "images"
-    }
-
-
-def _boxes(file: Path) -> Iterator[SourceBox]:
-    for row in rows(file):
-        position = f"line {row.line}"
-        if row.category == IGNORED_REGION:
-            yield SourceBox(row.box, None, position)
-        elif 1 <= row.category <= len(CLASSES):
-            yield SourceBox(row.box, CLASSES[row.category - 1], position, difficult=row.score == 0)
-        elif row.category != OTHERS:
-            raise UserError(
-                f"{file}, {position}: VisDrone's categories are 0 to {OTHERS}, "
-                f"not {row.category}. Correct or remove the line."
-            )

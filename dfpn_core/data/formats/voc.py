@@ -1,127 +1,119 @@
 """Pascal VOC: one XML file an image, with splits given by lists or by folders."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from pathlib import Path, PureWindowsPath
+from typing import NamedTuple, NoReturn
 from xml.etree import ElementTree
 
-from dfpn_core.data.formats.source import Skipped, Source, SourceBox, SourceImage, split_of_folder
-from dfpn_core.data.formats.voc_lists import SplitLists
-from dfpn_core.data.images import IMAGE_SUFFIXES
+from dfpn_core.data.formats.lists import SplitLists
+from dfpn_core.data.formats.names import split_of
+from dfpn_core.data.formats.pairing import Images
+from dfpn_core.data.formats.source import (
+    CLASS,
+    REGION,
+    Annotation,
+    Read,
+    Source,
+    as_rows,
+    enclosing,
+    text_of,
+)
+from dfpn_core.data.listing import File, Listing, composed
+from dfpn_core.data.records import Floats
 
 LAYOUT = "Pascal VOC (one NAME.xml for each NAME.jpg)"
 
 
-class _UnusableError(Exception):
-    """An annotation file has to be left out; the message says why."""
+class _Parsed(NamedTuple):
+    filename: str
+    size: tuple[float, float] | None
+    names: list[str]
+    rows: Floats  # Without their classes.
 
 
-def annotation_files(files: Sequence[Path]) -> list[Path]:
+class _WithoutEntities(ElementTree.TreeBuilder):
+    def doctype(self, *declaration: object) -> NoReturn:
+        raise ValueError("it has a DOCTYPE, whose entities are not expanded")
+
+
+def label_files(listing: Listing, images: Images, read: Read) -> list[File]:
     # GIS tools leave NAME.jpg.aux.xml beside the images that they open.
-    return [
-        file
-        for file in files
-        if file.suffix.lower() == ".xml" and not file.name.lower().endswith(".aux.xml")
-    ]
-
-
-def read(root: Path, files: Sequence[Path]) -> Source:
-    images, lists, source = _Images(files), SplitLists(files), Source()
-    claims: dict[Path, list[SourceImage]] = defaultdict(list)
-    for annotation in annotation_files(files):
-        try:
-            tree = _parse(annotation)
-            file, split = images.find(annotation, tree), split_of_folder(annotation, root)
-            boxes, size = list(_boxes(tree)), _stated_size(tree)
-            claims[file].append(SourceImage(file, annotation, split, file.stem, boxes, size))
-        except _UnusableError as reason:
-            source.skipped.append(Skipped(str(annotation), str(reason)))
-
-    for image in (image for rivals in claims.values() for image in rivals):
-        try:
-            _require_best_claim(image, claims[image.file])
-            splits = lists.splits(image.annotation)
-            if splits == []:
-                raise _UnusableError("in none of the lists in ImageSets/Main")
-            source.images += [replace(image, split=split) for split in splits or ()] or [image]
-        except _UnusableError as reason:
-            source.skipped.append(Skipped(str(image.annotation), str(reason)))
-    source.classes = sorted({b.label for image in source.images for b in image.boxes if b.label})
-    return source
-
-
-class _Images:
-    def __init__(self, files: Sequence[Path]) -> None:
-        self._by_stem: dict[str, list[Path]] = defaultdict(list)
-        for file in files:
-            is_mask = file.parent.name.startswith("Segmentation")
-            if file.suffix.lower() in IMAGE_SUFFIXES and not is_mask:
-                self._by_stem[file.stem].append(file)
-        self._folders = {file.parent for named in self._by_stem.values() for file in named}
-
-    def find(self, annotation: Path, tree: ElementTree.Element) -> Path:
-        # The annotation's own name comes first: <filename> goes stale when files are renamed.
-        stated = PureWindowsPath(tree.findtext("filename", "").strip())
-        candidates = self._by_stem.get(annotation.stem) or self._by_stem.get(stated.stem, [])
-        if annotation.parent in self._folders:  # Drones reuse their file names on every flight.
-            candidates = [file for file in candidates if file.parent == annotation.parent]
-        if not candidates:
-            raise _UnusableError("no image of this name")
-
-        def rank(image: Path) -> tuple[object, ...]:
-            return *_distance(annotation, image), image.name != stated.name
-
-        nearest, *others = sorted(candidates, key=rank)
-        if others and rank(others[0]) == rank(nearest):
-            raise _UnusableError(f"it could describe {nearest} or {others[0]}")
-        return nearest
-
-
-def _distance(annotation: Path, image: Path) -> tuple[bool, int]:
-    return annotation.stem != image.stem, len(
-        set(image.parent.parts) ^ set(annotation.parent.parts)
+    found = [f for f in listing.files if f.suffix == ".xml" and not f.stem.lower().endswith(".aux")]
+    return (
+        found if any(b"</annotation>" in read(f) or images.has_stem(f.stem) for f in found) else []
     )
 
 
-def _require_best_claim(image: SourceImage, rivals: Sequence[SourceImage]) -> None:
-    own = _distance(image.annotation, image.file)
-    for rival in rivals:
-        if rival is not image and _distance(rival.annotation, image.file) <= own:
-            raise _UnusableError(f"no image of its own: {rival.annotation} describes {image.file}")
+def read_labels(files: list[File], listing: Listing, images: Images, read: Read) -> Source:
+    source, parsed, broken = Source("object"), {}, {}
+    for file in files:
+        try:
+            parsed[file] = _parse(read(file))
+        except (ElementTree.ParseError, ValueError, LookupError) as error:
+            source.skip(file, f"not readable as Pascal VOC: {error}")
+            broken[file] = error
+    pairs = list(images.pair(parsed, source.skip, lambda file: parsed[file].filename))
+    # Without this, the image of a broken file would pass for background.
+    for file, image in images.pair(broken, lambda file, reason: None):
+        source.reject(image, f"its annotation {file.name} is not readable: {broken[file]}")
+
+    names = {name for file, _ in pairs for name in parsed[file].names} | _mapped(listing, read)
+    source.classes = sorted(name for name in names if name.lower() != "dontcare")
+    index = {name: number for number, name in enumerate(source.classes)}
+    for file, image in pairs:
+        _, size, own_names, rows = parsed[file]
+        rows[:, CLASS] = [index.get(name, REGION) for name in own_names]
+        split = images.split_of(file, image)
+        source.annotations.append(Annotation(image, file, split, rows, stated_size=size))
+    return source
 
 
-def _parse(annotation: Path) -> ElementTree.Element:
-    try:
-        tree = ElementTree.parse(annotation).getroot()
-    except (ElementTree.ParseError, OSError, ValueError, LookupError) as error:
-        raise _UnusableError(f"not readable as XML: {error}") from error
+def split_lists(listing: Listing, images: Images, read: Read, source: Source) -> SplitLists:
+    lists = SplitLists(images)
+    for file in listing.files:
+        scope, found, below = f"/{file.folder}".partition("/ImageSets/Main")
+        # car_train.txt and its like are for classification.
+        if found and not below and file.stem.isalpha() and (split := split_of(file.stem)):
+            lists.read(file, split, read, scope.lstrip("/"))
+    return lists
+
+
+def _mapped(listing: Listing, read: Read) -> set[str]:
+    """The classes that CVAT's labelmap.txt declares, used or not."""
+    maps = (text_of(read(file)) for file in listing.files if file.name == "labelmap.txt")
+    names = {
+        line.partition(":")[0].strip() for text in maps for line in text.splitlines() if ":" in line
+    }
+    return {composed(name) for name in names if name and name != "background" and name[0] != "#"}
+
+
+def _parse(content: bytes) -> _Parsed:
+    tree = ElementTree.fromstring(
+        content.lstrip(), ElementTree.XMLParser(target=_WithoutEntities())
+    )
     if tree.tag != "annotation":
-        raise _UnusableError(f"not Pascal VOC: its root is <{tree.tag}>, not <annotation>")
-    return tree
+        raise ValueError(f"its root is <{tree.tag}>, not <annotation>")
+    objects = tree.findall("object")
+    names = [composed(item.findtext("name", "").strip()) for item in objects]
+    if "" in names:
+        raise ValueError(f"object {names.index('') + 1} has no <name>")
+    width, height = _numbers(tree.find("size"), "width", "height")
+    size = (width, height) if width > 0 and height > 0 else None
+    return _Parsed(tree.findtext("filename", ""), size, names, as_rows(_rows(objects)))
 
 
-def _boxes(tree: ElementTree.Element) -> Iterator[SourceBox]:
-    for number, item in enumerate(tree.findall("object"), start=1):
-        name = item.findtext("name", "").strip()
-        if not name:
-            raise _UnusableError(f"object {number} has no <name>")
-        x1, y1, x2, y2 = (
-            _number(item, f"bndbox/{tag}") for tag in ("xmin", "ymin", "xmax", "ymax")
-        )
-        label = None if name.lower() == "dontcare" else name
+def _rows(objects: Sequence[ElementTree.Element]) -> Iterator[list[float]]:
+    for number, item in enumerate(objects, start=1):
+        box: Sequence[float] = _numbers(item.find("bndbox"), "xmin", "ymin", "xmax", "ymax")
+        for attribute in item.iter("attribute"):
+            if attribute.findtext("name") == "rotation":
+                box = enclosing(box, *_numbers(attribute, "value"))
         difficult = item.findtext("difficult", "").strip().lower() in ("1", "true")
-        yield SourceBox((x1, y1, x2, y2), label, f"object {number}", difficult)
+        yield [*box, REGION, difficult, False, number]
 
 
-def _stated_size(tree: ElementTree.Element) -> tuple[float, float] | None:
-    width, height = _number(tree, "size/width"), _number(tree, "size/height")
-    return (width, height) if width > 0 and height > 0 else None
-
-
-def _number(element: ElementTree.Element, path: str) -> float:
+def _numbers(parent: ElementTree.Element | None, *tags: str) -> list[float]:
     try:
-        return float(element.findtext(path, ""))
+        return [float("nan" if parent is None else parent.findtext(tag, "")) for tag in tags]
     except ValueError:
-        return math.nan
+        return [math.nan] * len(tags)

@@ -41,6 +41,8 @@ def decode(maps: Sequence[Tensor]) -> Predictions:
 
 def _cells(level: Level, device: torch.device) -> Tensor:
     """(rows * columns, 3): each cell's left, top and stride in pixels."""
-    cell = torch.arange(level.rows * level.columns, device=device)
-    column, row = cell % level.columns, cell // level.columns
-    return torch.stack([column, row, torch.ones_like(cell)], dim=1).float() * level.stride
+    sides = (torch.arange(count, device=device) for count in (level.rows, level.columns))
+    row, column = torch.meshgrid(*sides, indexing="ij")
+    return (
+        torch.stack([column, row, torch.ones_like(row)], dim=2).flatten(0, 1).float() * level.stride
+    )

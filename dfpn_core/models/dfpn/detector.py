@@ -5,13 +5,12 @@ from torch import Tensor, nn
 from dfpn_core.data.batches import Batch
 from dfpn_core.models.backbones import CSPDarknet, ResNet
 from dfpn_core.models.blocks import CBS
-from dfpn_core.models.contract import Detector, Found, Losses
+from dfpn_core.models.contract import Candidates, Detector, Losses
 from dfpn_core.models.dfpn.decode import Predictions, decode
 from dfpn_core.models.dfpn.head import Head
 from dfpn_core.models.dfpn.loss import dfpn_losses
 from dfpn_core.models.dfpn.neck import PAFPN, SCAM
-from dfpn_core.models.suppression import suppress
-from dfpn_core.recipe import DetectionSettings, DfpnSettings
+from dfpn_core.recipe import DfpnSettings
 
 # Stem channels and bottlenecks: YOLOX's 64 x width and round(3 x depth).
 _SIZES = {"n": (16, 1), "s": (32, 1), "m": (48, 2), "l": (64, 3)}
@@ -48,7 +47,7 @@ class DFPN(Detector):
     def forward(self, batch: Batch) -> Losses:
         return dfpn_losses(self.predict_cells(batch.images), batch, self.settings)
 
-    def detect(self, images: Tensor, settings: DetectionSettings) -> list[Found]:
+    def detect(self, images: Tensor) -> list[Candidates]:
         cells = self.predict_cells(images)
         scores = cells.classes.sigmoid() * cells.objectness.sigmoid()[..., None]
-        return [suppress(*image, settings) for image in zip(cells.boxes, scores, strict=True)]
+        return list(map(Candidates, cells.boxes.unbind(), scores.unbind()))

@@ -26,7 +26,8 @@ def dfpn_losses(predictions: Predictions, batch: Batch, settings: DfpnSettings) 
 
     logits = at_cells(predictions.classes, assignment.cells)
     targets = one_hot(batch.labels, logits.shape[2]) * assignment.ious[..., None]
-    class_loss = binary_cross_entropy_with_logits(logits, targets, reduction="none").sum(dim=2)
+    entropy = binary_cross_entropy_with_logits(logits, targets, reduction="none")
+    class_loss = (entropy * ~batch.undeclared[batch.box_images, None]).sum(dim=2)
 
     sums = {
         "box": _BOX_WEIGHT * over_positives(1 - fit),
@@ -44,7 +45,10 @@ def _objectness_loss(predictions: Predictions, assignment: Assignment, batch: Ba
 
     covered = contains(batch.ignored, predictions.cell_centres).float()
     regions = logits.new_zeros(logits.shape).index_add_(0, batch.ignored_images, covered)
-    counted = (regions == 0) | (positive > 0)
+    # As far as a cell looks like a class that its image's source does not label, it may be one.
+    shares = predictions.classes.detach().softmax(dim=2)
+    known = 1 - (shares * batch.undeclared[:, None]).sum(dim=2)
+    counted = torch.where(positive > 0, 1.0, known * (regions == 0))
 
     loss = binary_cross_entropy_with_logits(logits, positive, reduction="none") * counted
     cells_by_level = [level.rows * level.columns for level in predictions.levels]

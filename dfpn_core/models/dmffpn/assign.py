@@ -38,8 +38,8 @@ def sample(candidates: Tensor, targets: Targets, rule: Rule, size: int) -> Sampl
     ignored = contains(targets.ignored, centres(candidates)).any(dim=0)
     negative = (ious < rule.negative_iou) & ~positive & ~ignored
 
-    objects = _random_subset(positive, int(size * rule.positive_share))
-    background = _random_subset(negative, size - len(objects))
+    objects = _random_subset(positive, int(size * rule.positive_share), targets.generator)
+    background = _random_subset(negative, size - len(objects), targets.generator)
     chosen = torch.cat([objects, background])
     return Sample(
         chosen,
@@ -64,6 +64,7 @@ def _nearest_objects(candidates: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor,
     return ious, nearest, is_best
 
 
-def _random_subset(eligible: Tensor, size: int) -> Tensor:
+def _random_subset(eligible: Tensor, size: int, generator: torch.Generator) -> Tensor:
     (indices,) = eligible.nonzero(as_tuple=True)
-    return indices[torch.randperm(len(indices), device=indices.device)[:size]]
+    order = torch.randperm(len(indices), generator=generator, device=indices.device)
+    return indices[order[:size]]

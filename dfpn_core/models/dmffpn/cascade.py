@@ -37,8 +37,7 @@ class Stage(nn.Module):
         self, deltas: Tensor, regions: Sequence[Tensor], height: int, width: int
     ) -> Sequence[Tensor]:
         boxes = self.regression.apply(deltas.detach(), torch.cat(list(regions)))
-        refined: Sequence[Tensor] = inside(boxes, height, width).split(list(map(len, regions)))
-        return refined
+        return _by_image(inside(boxes, height, width), regions)
 
 
 class Cascade(nn.Module):
@@ -68,8 +67,10 @@ class Cascade(nn.Module):
             drawn = Sample(*map(torch.cat, zip(*samples, strict=True)))
 
             logits, deltas = stage(pool(regions))
-            labels = drawn.labels.where(drawn.labels != BACKGROUND, logits.shape[1] - 1)
-            entropy = functional.cross_entropy(logits, labels, reduction="none")
+            undeclared = [
+                t.undeclared.expand(len(r), -1) for r, t in zip(regions, targets, strict=True)
+            ]
+            entropy = _class_loss(logits, drawn.labels, torch.cat(undeclared))
             losses[f"class_{number}"] = (entropy * drawn.weights).sum()
             losses[f"box_{number}"] = stage.regression.loss(deltas, torch.cat(regions), drawn)
             regions = stage.refined(deltas, regions, height, width)
@@ -84,8 +85,25 @@ class Cascade(nn.Module):
             logits, deltas = stage(pool(regions))
             scores.append(logits.softmax(dim=1)[:, :-1])
             regions = stage.refined(deltas, regions, height, width)
-        means = torch.stack(scores).mean(dim=0).split(list(map(len, regions)))
+        means = _by_image(torch.stack(scores).mean(dim=0), regions)
         return list(zip(regions, means, strict=True))
+
+
+def _by_image(rows: Tensor, regions: Sequence[Tensor]) -> Sequence[Tensor]:
+    # An exported graph has one image, and a count of regions that only its run knows.
+    return [rows] if len(regions) == 1 else rows.split(list(map(len, regions)))
+
+
+def _class_loss(logits: Tensor, labels: Tensor, undeclared: Tensor) -> Tensor:
+    """Cross-entropy, in which "background" may also be any class that was left unlabelled."""
+    unknown = functional.pad(undeclared, (0, 1))
+    logits = logits.where(~unknown, logits.detach())
+    columns = torch.arange(logits.shape[1], device=logits.device)
+    is_background = labels[:, None] == BACKGROUND
+    right = torch.where(
+        is_background, unknown | (columns == len(columns) - 1), columns == labels[:, None]
+    )
+    return logits.logsumexp(dim=1) - logits.where(right, -torch.inf).logsumexp(dim=1)
 
 
 def _output_layer(inputs: int, outputs: int, deviation: float) -> nn.Linear:

@@ -1,16 +1,19 @@
 """The whole DMFFPN network."""
 
+from itertools import starmap
+from typing import cast
+
+import torch
 from torch import Tensor, nn
 
 from dfpn_core.data.batches import Batch
 from dfpn_core.models.backbones import ResNet
-from dfpn_core.models.contract import Detector, Found, Losses
+from dfpn_core.models.contract import Candidates, Detector, Losses
 from dfpn_core.models.dmffpn.cascade import Cascade
 from dfpn_core.models.dmffpn.neck import DensePyramid
 from dfpn_core.models.dmffpn.pooling import RegionPool
 from dfpn_core.models.dmffpn.rpn import RPN, Anchors
-from dfpn_core.models.suppression import suppress
-from dfpn_core.recipe import DetectionSettings, DmffpnSettings
+from dfpn_core.recipe import DmffpnSettings
 
 _MOST_PROPOSALS = 20_000  # Suppression is quadratic.
 
@@ -38,14 +41,13 @@ class DMFFPN(Detector):
         counts = batch.images.new_full((1,), count)
         return Losses({name: value[None] for name, value in sums.items()}, counts)
 
-    def detect(self, images: Tensor, settings: DetectionSettings) -> list[Found]:
+    def detect(self, images: Tensor) -> list[Candidates]:
         _, _, height, width = images.shape
         pool, anchors = self._first_stage(images)
         by_area = self.settings.test_proposals_a_megapixel * height * width // 10**6
-        count = max(self.settings.test_proposals, min(by_area, _MOST_PROPOSALS))
-        regions = self.rpn.propose(anchors, height, width, count)
-        found = self.cascade.predict(pool, regions, height, width)
-        return [suppress(boxes, scores, settings) for boxes, scores in found]
+        count = torch.sym_max(self.settings.test_proposals, torch.sym_min(by_area, _MOST_PROPOSALS))
+        regions = self.rpn.propose(anchors, height, width, cast(int, count))
+        return list(starmap(Candidates, self.cascade.predict(pool, regions, height, width)))
 
     def _first_stage(self, images: Tensor) -> tuple[RegionPool, Anchors]:
         pyramid = self.neck(self.backbone(images))

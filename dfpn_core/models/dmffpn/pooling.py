@@ -26,7 +26,7 @@ class RegionPool:
         levels, first_row = [], 0
         for map_, stride, table in zip(pyramid, STRIDES, tables, strict=True):
             levels.append((first_row, stride, *map_.shape[2:]))
-            first_row += len(table)
+            first_row += table.shape[0]
         self._levels = torch.tensor(levels, device=self._table.device)
 
     def __call__(self, regions: Sequence[Tensor]) -> Tensor:
@@ -41,13 +41,14 @@ class RegionPool:
         row_starts = first_row[..., None] + (images.long() * rows)[..., None] * columns[..., None]
         cells = (row_starts + y * columns[..., None])[:, :, None, :, None] + x[:, None, :, None]
         weights = y_weights[:, :, None, :, None] * x_weights[:, None, :, None]
-        bins = functional.embedding_bag(
-            cells.flatten(3).flatten(0, 2),
-            self._table,
-            mode="sum",
-            per_sample_weights=weights.flatten(3).flatten(0, 2),
-        )
-        return bins.view(len(boxes), self._size**2 * self._table.shape[1])
+        cells, weights = (taps.flatten(3).flatten(0, 2) for taps in (cells, weights))
+        if torch.compiler.is_exporting():  # ONNX would visit the bags one by one.
+            bins = weights[:, None] @ functional.embedding(cells, self._table)
+        else:
+            bins = functional.embedding_bag(
+                cells, self._table, mode="sum", per_sample_weights=weights
+            )
+        return bins.view(boxes.shape[0], self._size**2 * self._table.shape[1])
 
     def _taps(self, spans: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
         """Along one axis, the cells that each bin reads and their weights: both (N, size, taps)."""
@@ -57,5 +58,5 @@ class RegionPool:
         before = points.long()
         cells = torch.stack([before, (before + 1).minimum(length - 1)], dim=2)
         weights = torch.stack([1 - points.frac(), points.frac()], dim=2) / _SAMPLES_A_BIN_SIDE
-        shape = len(spans), self._size, 2 * _SAMPLES_A_BIN_SIDE
+        shape = spans.shape[0], self._size, 2 * _SAMPLES_A_BIN_SIDE
         return cells.view(shape), weights.view(shape)

@@ -37,6 +37,6 @@ class Regression:
 
 def inside(boxes: Tensor, height: int, width: int) -> Tensor:
     """Clip (N, 4) boxes to the image, leaving each at least a pixel a side."""
-    limit = boxes.new_tensor([width, height])
+    limit = torch.stack([boxes.new_full((), side) for side in (width, height)])
     near = boxes[:, :2].nan_to_num().clamp(min=0).minimum(limit - 1)
     return torch.cat([near, boxes[:, 2:].nan_to_num().minimum(limit).maximum(near + 1)], dim=1)

@@ -46,7 +46,10 @@ class RPN(nn.Module):
             for outputs in self.head(maps)
         )
         return Anchors(
-            torch.cat(boxes), logits, deltas.unflatten(1, (-1, 4)), list(map(len, boxes))
+            torch.cat(boxes),
+            logits,
+            deltas.unflatten(1, (-1, 4)),
+            [level.shape[0] for level in boxes],
         )
 
     def losses(self, anchors: Anchors, targets: Sequence[Targets]) -> dict[str, Tensor]:
@@ -68,27 +71,27 @@ class RPN(nn.Module):
         """Each image's best `count` regions, after suppression within each level."""
         best, first = [], 0
         for logits in anchors.logits.split(anchors.counts, dim=1):
-            best.append(first + logits.topk(min(count, logits.shape[1]), dim=1).indices)
+            best.append(first + logits.topk(torch.sym_min(count, logits.shape[1]), dim=1).indices)
             first += logits.shape[1]
         chosen, counts = torch.cat(best, dim=1), [level.shape[1] for level in best]
-        deltas = anchors.deltas.take_along_dim(chosen[..., None], dim=1)
+        deltas = anchors.deltas.gather(1, chosen[..., None].expand(-1, -1, 4))
         boxes = self.regression.apply(deltas.flatten(0, 1), anchors.boxes[chosen.flatten()])
         regions = inside(boxes, height, width).view_as(deltas)
         images = zip(regions, anchors.logits.gather(1, chosen), strict=True)
-        return [_distinct(boxes, logits, counts)[:count] for boxes, logits in images]
+        return [_distinct(boxes, logits, counts, count) for boxes, logits in images]
 
 
 def anchor_boxes(map_: Tensor, stride: int, size_px: float) -> Tensor:
     """(rows x columns x ratios, 4), in fp32: half precision cannot place a small box in a photo."""
     rows, columns = (torch.arange(count, device=map_.device) for count in map_.shape[2:])
-    cells = torch.cartesian_prod(rows, columns).flip(1)
+    cells = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), dim=2).flatten(0, 1)
     stretch = torch.tensor(_ASPECT_RATIOS, device=map_.device).sqrt()
     sizes = size_px * torch.stack([1 / stretch, stretch], dim=1)
     return from_centres((cells[:, None] + 0.5) * stride, sizes).flatten(0, 1)
 
 
-def _distinct(boxes: Tensor, logits: Tensor, counts: list[int]) -> Tensor:
-    """The boxes that survive suppression within their level, best first."""
-    levels = torch.arange(len(boxes), device=boxes.device).split(counts)
+def _distinct(boxes: Tensor, logits: Tensor, counts: list[int], count: int) -> Tensor:
+    """Up to `count` boxes that survive suppression within their level, best first."""
+    levels = torch.arange(boxes.shape[0], device=boxes.device).split(counts)
     kept = torch.cat([level[nms(boxes[level], logits[level], _NMS_IOU)] for level in levels])
-    return boxes[kept[logits[kept].argsort(descending=True, stable=True)]]
+    return boxes[kept[logits[kept].topk(torch.sym_min(count, kept.shape[0])).indices]]

@@ -1,60 +1,147 @@
+import json
 import os
-import zipfile
-from collections import Counter
-from pathlib import Path
+import unicodedata
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dfpn_core.data.formats import read_source, visdrone
-from dfpn_core.data.formats.source import split_of_folder
+from dfpn_core.data.formats.names import split_of
+from dfpn_core.data.listing import list_folder
 from dfpn_core.errors import UserError
-from tests.support import write_image, write_voc
+from tests.dfpn_core.data import exports
+from tests.dfpn_core.data.exports import CLASSES, WRITERS, write
+from tests.support import ingested, write_image, write_voc
+
+EVERY_WRITER = pytest.mark.parametrize("writer", WRITERS, ids=lambda writer: writer.__name__)
+SMALL_SET = {
+    ("train", "vol à Zürich 1"): [("car", 1.5, 2, 30, 20.25), ("bus", 8, 8, 16, 16)],
+    ("train", "b.2"): [("truck", 0, 0, 64, 32)],
+    ("val", "c"): [("car", 3, 4, 5, 6)],
+}
+corners = st.tuples(st.integers(0, 160), st.integers(0, 60), st.integers(1, 90), st.integers(1, 60))
+objects = st.builds(
+    lambda name, c: (name, c[0] / 4, c[1] / 4, (c[0] + c[2]) / 4, (c[1] + c[3]) / 4),
+    st.sampled_from(CLASSES),
+    corners,
+)
 
 
-def visdrone_boxes(folder, text):
+def read_back(root):
+    dataset, result = ingested(root, root.with_name("store"))
+    assert result.skipped == []
+    return {
+        (r.split, r.stem.removesuffix("_img000001")): [
+            (dataset.classes[label], *box)
+            for label, box in zip(r.labels.classes, r.labels.boxes.tolist(), strict=True)
+        ]
+        for r in dataset.records
+    }
+
+
+def source_of(folder):
+    return read_source(list_folder(folder))
+
+
+@settings(max_examples=8)
+@given(st.lists(st.lists(objects, min_size=1, max_size=4), min_size=2, max_size=4))
+def test_one_set_in_every_format_gives_the_same_boxes(tmp_path_factory, images):
+    labels = {("train" if n else "val", f"p{n}"): own for n, own in enumerate(images)}
+    for writer in WRITERS:
+        writer(root := tmp_path_factory.mktemp("set") / "source", labels)
+        assert read_back(root) == labels, writer.__name__
+
+
+def _text(change):
+    def apply(file):
+        if file.suffix != ".jpg" and not file.name.startswith("."):
+            file.write_bytes(change(file.read_text("utf-8"), file).encode())
+
+    return apply
+
+
+def _rows(change):
+    is_table = lambda text, file: file.suffix == ".txt" and text[:1].isdigit()  # noqa: E731
+    return _text(lambda text, file: change(text) if is_table(text, file) else text)
+
+
+EVERYDAY = {
+    "clean": lambda file: None,
+    "BOM": _text(lambda text, _: "\ufeff" + text),
+    "CRLF": _text(lambda text, _: text.replace("\n", "\r\n")),
+    "no last newline": _text(lambda text, _: text.rstrip()),
+    "blank last lines": _text(lambda text, _: text + "\n \n"),
+    "blank lines": _rows(lambda text: "\n" + text.replace("\n", "\n\n")),
+    "spaces": _rows(
+        lambda text: " " + text.replace(" ", "  ").replace(",", ", ").replace("\n", " \n")
+    ),
+    "tabs": _rows(lambda text: text.replace(" ", "\t").replace(",", "\t")),
+    "trailing commas": _rows(lambda text: text.replace("\n", ",\n") if "," in text else text),
+    "upper-case suffixes": lambda file: file.rename(file.with_suffix(file.suffix.upper())),
+    "macOS accents": lambda file: file.rename(
+        file.with_name(unicodedata.normalize("NFD", file.name))
+    ),
+}
+
+
+@EVERY_WRITER
+def test_files_saved_in_everyday_ways_read_as_clean_ones(writer, tmp_path):
+    for way, change in EVERYDAY.items():
+        writer(root := tmp_path / way / "source", SMALL_SET)
+        for file in [file for file in root.rglob("*") if file.is_file()]:
+            change(file)
+        assert read_back(root) == SMALL_SET, way
+
+
+def visdrone_source(folder, text):
     write_image(folder / "images/0000001_1.jpg")
-    (folder / "annotations").mkdir(exist_ok=True)
-    (folder / "annotations/0000001_1.txt").write_bytes(text.encode())
-    (image,) = read_source(folder).images
-    assert image.group == "0000001"
-    return image.boxes
+    write(folder / "annotations/0000001_1.txt", text)
+    return folder
 
 
 def test_visdrone_categories(tmp_path):
-    boxes = visdrone_boxes(tmp_path, "".join(f"1,2,3,4,1,{n},0,0\n" for n in range(12)))
-    assert [box.label for box in boxes] == [None, *visdrone.CLASSES]
-    assert (boxes[1].label, boxes[10].label, boxes[1].box) == ("pedestrian", "motor", (1, 2, 4, 6))
-
-
-@given(
-    rows=st.lists(st.tuples(*[st.integers(1, 2000)] * 4, st.integers(1, 10)), max_size=5),
-    start=st.sampled_from(["", "\ufeff"]),
-    comma=st.sampled_from([",", ", "]),
-    end=st.sampled_from(["\n", "\r\n", ",\n", " \n\n"]),
-)
-def test_visdrone_files_as_people_save_them(tmp_path_factory, rows, start, comma, end):
-    lines = [comma.join(map(str, [*row[:4], 1, row[4], 0, 0])) + end for row in rows]
-    boxes = visdrone_boxes(tmp_path_factory.mktemp("source"), start + "".join(lines))
-    expected = [((x, y, x + w, y + h), visdrone.CLASSES[n - 1]) for x, y, w, h, n in rows]
-    assert [(box.box, box.label) for box in boxes] == expected
+    rows = "".join(f"{n},2,3,4,1,{n},0,0\n" for n in range(12))
+    dataset, _ = ingested(visdrone_source(tmp_path / "source", rows), tmp_path / "store")
+    ((record),) = dataset.records
+    assert [dataset.classes[label] for label in record.labels.classes] == list(visdrone.CLASSES)
+    assert (dataset.classes[::9], dataset.class_ids[::9]) == (("pedestrian", "motor"), (1, 10))
+    assert (record.labels.ignored.tolist(), record.group) == ([[0, 2, 3, 6]], "0000001")
 
 
 @pytest.mark.parametrize(
     "row",
-    ["3 0.5 0.5 0.1 0.1", "1,2,3,4", "1,2,3,4,1,12,0,0", ",2,3,4,1,4,0,0", "1,5,2,3,4,1,4,0,0"],
+    [
+        "3 0.5 0.5 0.1 0.1",
+        "3 0.5 0.5 0.1 0.1 1",
+        "1,2,3,4",
+        "1,2,3,4,1,12,0,0",
+        ",2,3,4,1,4,0,0",
+        "1,5,2,3,4,1,4,0,0",
+    ],
 )
 def test_a_foreign_row_is_refused_by_file_and_line(tmp_path, row):
-    with pytest.raises(UserError, match=r"0000001_1\.txt, line 2"):
-        visdrone_boxes(tmp_path, f"1,2,3,4,1,4,0,0\n{row}\n")
+    with pytest.raises(UserError, match=r"0000001_1\.txt, line 3"):
+        source_of(visdrone_source(tmp_path, f"1,2,3,4,1,4,0,0\n\n{row}\n"))
 
 
-def test_all_of_visdrone_val_is_read(real_data, tmp_path):
-    with zipfile.ZipFile(real_data / "visdrone-labels.zip") as archive:
-        archive.extractall(tmp_path, [name for name in archive.namelist() if "val" in name])
-    categories = Counter(r.category for f in tmp_path.rglob("*.txt") for r in visdrone.rows(f))
-    assert (categories.pop(0), categories.pop(11), categories.total()) == (1378, 32, 38759)
+def test_a_uavdt_region_holds_for_its_frame_and_frames_without_labels_are_counted(tmp_path):
+    for sequence, frame in ("M01", 1), ("M01", 2), ("M01", 3), ("M01", 4), ("M02", 1):
+        write_image(tmp_path / f"source/{sequence}/img{frame:06}.jpg")
+    write(
+        tmp_path / "source/M01_gt_whole.txt", "".join(f"{n},1,5,5,9,9,1,1,2\n" for n in (3, 1, 2))
+    )
+    write(tmp_path / "source/M01_gt_ignore.txt", "2,9,20,20,10,10,1,-1,-1\n")
+    dataset, result = ingested(tmp_path / "source", tmp_path / "store")
+    counts = {r.name: (len(r.labels.boxes), len(r.labels.ignored)) for r in dataset.records}
+    assert [counts[f"M01_img00000{n}.jpg"] for n in (1, 2, 3, 4)] == [
+        (1, 0),
+        (1, 1),
+        (1, 0),
+        (0, 0),
+    ]
+    assert (result.unlabelled, sum(split.background for split in result.splits.values())) == (1, 1)
+    assert "1 images have no labels" in " ".join(result.notes)
 
 
 def test_voc_objects_regions_and_parts(tmp_path):
@@ -65,13 +152,29 @@ def test_voc_objects_regions_and_parts(tmp_path):
         "<bndbox><xmin>1.5</xmin><ymin>2</ymin><xmax>9</xmax><ymax>8</ymax></bndbox></object>"
     )
     write_voc(tmp_path / "a.XML", [("DontCare", 0, 0, 5, 5)], extra=hard)
-    (tmp_path / "._a.xml").write_bytes(b"\0\5")
-    source = read_source(tmp_path)
+    source = source_of(tmp_path)
     assert (source.classes, source.skipped) == (["véhicule"], [])
-    assert [(box.label, box.box, box.difficult) for box in source.images[0].boxes] == [
-        ("véhicule", (1.5, 2, 9, 8), True),
-        (None, (0, 0, 5, 5), False),
+    assert source.annotations[0].rows.tolist() == [
+        [1.5, 2, 9, 8, 0, 1, 0, 1],
+        [0, 0, 5, 5, -1, 0, 0, 2],
     ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("entity", ['"car"', 'SYSTEM "secret.txt"'])
+def test_xml_entities_are_not_expanded(tmp_path, entity, encoding):
+    for stem in "ab":
+        write_image(tmp_path / f"{stem}.jpg")
+    text = write_voc(tmp_path / "a.xml", [("&e;", 1, 1, 9, 9)]).read_text()
+    (tmp_path / "a.xml").write_text(f"<!DOCTYPE annotation [<!ENTITY e {entity}>]>{text}", encoding)
+    write_voc(tmp_path / "b.xml", [("van", 1, 1, 9, 9)])
+    source = source_of(tmp_path)
+    assert (source.classes, [one.image.name for one in source.annotations]) == (["van"], ["b.jpg"])
+    assert "DOCTYPE" in source.skipped[0].reason
+
+
+def splits_of(source):
+    return {annotation.image.path: annotation.split for annotation in source.annotations}
 
 
 def test_voc_lists_give_the_splits(tmp_path):
@@ -79,54 +182,140 @@ def test_voc_lists_give_the_splits(tmp_path):
         write_image(tmp_path / f"JPEGImages/{stem}.jpg")
         write_image(tmp_path / f"SegmentationClass/{stem}.png")
         write_voc(tmp_path / f"Annotations/{stem}.xml")
-    lists = tmp_path / "ImageSets/Main"
-    lists.mkdir(parents=True)
-    (lists / "trainval.txt").write_text("a\r\nb\r\n\r\n", "utf-8-sig")
-    (lists / "val.txt").write_text("JPEGImages\\b.jpg\n")
-    (lists / "test.txt").write_text("c.1 \n")
-    (lists / "car_train.txt").write_text("d -1\n")
-    source = read_source(tmp_path)
-    splits = {image.file.name: image.split for image in source.images}
-    assert splits == {"a.jpg": "train", "b.jpg": "val", "c.1.jpg": "test"}
+    lists = {
+        "trainval": "a\nb\n",
+        "val": "JPEGImages\\b.jpg\n",
+        "test": "c.1 \n",
+        "car_train": "d -1\n",
+    }
+    for name, text in lists.items():
+        write(tmp_path / f"ImageSets/Main/{name}.txt", text)
+    source = source_of(tmp_path)
+    assert list(splits_of(source).values()) == ["train", "val", "test"]
     assert "none of the lists" in source.skipped[0].reason
 
 
-def test_voc_pairs_equal_names_within_their_own_split(tmp_path):
+def test_equal_names_are_paired_within_their_own_split(tmp_path):
     for folder in "train", "valid":
         write_image(tmp_path / f"images/{folder}/1.jpg")
         write_voc(tmp_path / f"labels/{folder}/1.xml")
-    pairs = [(i.split, i.file.parent.name) for i in read_source(tmp_path).images]
-    assert pairs == [("train", "train"), ("val", "valid")]
-
-
-def test_an_unknown_folder_says_what_was_found(tmp_path):
-    write_image(tmp_path / "a.jpg")
-    with pytest.raises(UserError, match=r"Found: 1 \.jpg\. Expected: VisDrone"):
-        read_source(tmp_path)
+    assert splits_of(source_of(tmp_path)) == {
+        "images/train/1.jpg": "train",
+        "images/valid/1.jpg": "val",
+    }
 
 
 @pytest.mark.parametrize(("images", "labels"), [("", ""), ("images/", "labels/")])
-def test_voc_never_gives_a_deleted_photos_labels_to_another(tmp_path, images, labels):
+def test_a_deleted_photos_labels_never_go_to_another(tmp_path, images, labels):
     for name in "may/DJI_2", "june/DJI_1":
         write_image(tmp_path / f"{images}{name}.jpg"), write_voc(tmp_path / f"{labels}{name}.xml")
     write_voc(tmp_path / f"{labels}may/DJI_1.xml", [("boat", 1, 1, 9, 9)])
     write_voc(
         tmp_path / f"{labels}may/old.xml", [("boat", 1, 1, 9, 9)], "<filename>DJI_2</filename>"
     )
-    source = read_source(tmp_path)
-    assert (len(source.images), source.classes, len(source.skipped)) == (2, ["car"], 2)
+    source = source_of(tmp_path)
+    assert (len(source.annotations), source.classes, len(source.skipped)) == (2, ["car"], 2)
 
 
-def test_voc_lists_tell_equal_names_apart_by_subfolder(tmp_path):
+def test_lists_tell_equal_names_apart_by_subfolder(tmp_path):
     for video in "abc":
         write_image(tmp_path / f"JPEGImages/{video}/0.jpg")
         write_voc(tmp_path / f"Annotations/{video}/0.xml")
-    (tmp_path / "Annotations/classes.txt").write_text("car")
-    (tmp_path / "ImageSets/Main").mkdir(parents=True)
-    (tmp_path / "ImageSets/Main/train.txt").write_text("a/0")
-    (tmp_path / "ImageSets/Main/val.txt").write_text("b/0")
-    splits = {image.file.parent.name: image.split for image in read_source(tmp_path).images}
-    assert splits == {"a": "train", "b": "val"}
+    write(tmp_path / "Annotations/classes.txt", "car")
+    (
+        write(tmp_path / "ImageSets/Main/train.txt", "a/0"),
+        write(tmp_path / "ImageSets/Main/val.txt", "b/0"),
+    )
+    assert splits_of(source_of(tmp_path)) == {
+        "JPEGImages/a/0.jpg": "train",
+        "JPEGImages/b/0.jpg": "val",
+    }
+
+
+def test_a_path_in_a_label_file_cannot_reach_outside_the_source(tmp_path):
+    exports.image(tmp_path / "outside.jpg"), exports.image(tmp_path / "source/inside.jpg")
+    names = "inside.jpg", "../outside.jpg", str(tmp_path / "outside.jpg")
+    write(
+        tmp_path / "source/all.json",
+        exports.coco_text({name: [("car", 1, 1, 9, 9)] for name in names}),
+    )
+    source = source_of(tmp_path / "source")
+    assert ([one.image.name for one in source.annotations], len(source.skipped)) == (
+        ["inside.jpg"],
+        2,
+    )
+
+
+def test_coco_crowds_turned_boxes_and_ids(tmp_path):
+    exports.image(tmp_path / "source/a.jpg")
+    content = json.loads(
+        exports.coco_text({"a.jpg": [("car", 10, 10, 30, 20), ("bus", 1, 1, 9, 9)]}, first_id=5)
+    )
+    content["annotations"][0]["attributes"] = {"rotation": 90.0}
+    content["annotations"][1]["iscrowd"] = 1
+    write(tmp_path / "source/a.json", json.dumps(content))
+    dataset, _ = ingested(tmp_path / "source", tmp_path / "store")
+    (record,) = dataset.records
+    assert record.labels.boxes[0].tolist() == pytest.approx([15, 5, 25, 25])
+    assert (record.labels.crowd.tolist(), record.source_id, dataset.class_ids) == (
+        [False, True],
+        0,
+        (5, 6, 7),
+    )
+
+
+def test_yolo_outlines_scores_and_a_classes_file_for_each_folder(tmp_path):
+    for flight, names, row in (
+        ("a", "car\nvan", "1 .25 .25 .5 .25 .5 .75"),
+        ("b", "van\ncar", "0 .375 .5 .25 .5 0.9"),
+    ):
+        exports.image(tmp_path / f"source/{flight}/1.jpg")
+        (
+            write(tmp_path / f"source/{flight}/1.txt", row),
+            write(tmp_path / f"source/{flight}/classes.txt", names),
+        )
+    dataset, _ = ingested(tmp_path / "source", tmp_path / "store")
+    found = [
+        (dataset.classes[r.labels.classes[0]], r.labels.boxes.tolist()) for r in dataset.records
+    ]
+    assert found == [("van", [[16, 8, 32, 24]])] * 2
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("3 .5 .5 .1 .1", "line 1: there is no class 3"),
+        ("0 0,5 0,5 0,1 0,1", "line 1: expected YOLO"),
+        ("0 20 10 8 8", "probably not"),
+    ],
+)
+def test_a_yolo_file_that_cannot_be_meant_is_refused(tmp_path, row, message):
+    exports.labelimg_yolo(tmp_path / "source", {("train", "a"): []})
+    write(tmp_path / "source/train/a.txt", row)
+    with pytest.raises(UserError, match=message):
+        ingested(tmp_path / "source", tmp_path / "store")
+
+
+def test_a_val_that_repeats_train_is_not_used(tmp_path):
+    exports.ultralytics(
+        tmp_path / "source", {("train", f"p{n}"): [("car", 1, 1, 9, 9)] for n in range(5)}
+    )
+    write(tmp_path / "source/fleet.yaml", "train: images/t\nval: images/t\nnames: [car]")
+    _, result = ingested(tmp_path / "source", tmp_path / "store")
+    assert [result.splits[split].images for split in ("train", "val")] == [4, 1]
+
+
+def test_an_unknown_or_ambiguous_source_says_what_was_found(tmp_path):
+    write_image(tmp_path / "source/train/c.jpg")
+    with pytest.raises(UserError, match=r"Found: 1 \.jpg\. Expected: COCO .*YOLO"):
+        source_of(tmp_path / "source")
+    (
+        exports.labelimg_voc(tmp_path / "source", SMALL_SET),
+        exports.labelimg_yolo(tmp_path / "source", SMALL_SET),
+    )
+    with pytest.raises(UserError, match=r"voc \(.*\.xml\) and yolo .* --format"):
+        source_of(tmp_path / "source")
+    assert ingested(tmp_path / "source", tmp_path / "store", format="yolo")[0].classes == CLASSES
 
 
 @pytest.mark.parametrize(
@@ -134,31 +323,29 @@ def test_voc_lists_tell_equal_names_apart_by_subfolder(tmp_path):
     [
         ("set", "VisDrone2019-DET-test-dev/annotations", "test"),
         ("set", "Val2017", "val"),
+        ("set", "instances_Validation", "val"),
         ("set", "my_train_images", "train"),
         ("set", "May test flight", None),
         ("set", "festival", None),
         ("VisDrone2019-DET-val", "annotations", "val"),
-        ("valid", ".", "val"),
+        ("valid", "", "val"),
         ("test", "train", "train"),
-        ("drone_test", ".", None),
+        ("drone_test", "", None),
     ],
 )
 def test_which_folders_name_a_split(root, folder, split):
-    assert split_of_folder(Path(root, folder, "a.xml"), Path(root)) == split
+    assert split_of(folder, root) == split
 
 
 def test_linked_folders_are_read_and_loops_are_not(tmp_path):
-    write_image(tmp_path / "pool/DJI_1.jpg"), write_image(tmp_path / "pool/DJI_2.jpg")
-    for split, stem in ("train", "DJI_1"), ("val", "DJI_2"):
-        (tmp_path / f"set/{split}/annotations").mkdir(parents=True)
-        (tmp_path / f"set/{split}/annotations/{stem}.txt").touch()
-        (tmp_path / f"set/{split}/images").symlink_to(tmp_path / "pool")
-    (tmp_path / "set/val/loop").symlink_to(tmp_path / "set")
-    found = [(image.split, image.group) for image in read_source(tmp_path / "set").images]
-    assert found == [("train", "DJI_1"), ("val", "DJI_2")]
+    write_image(tmp_path / "pool/1.jpg")
+    (tmp_path / "set").mkdir()
+    (tmp_path / "set/images").symlink_to(tmp_path / "pool")
+    (tmp_path / "set/loop").symlink_to(tmp_path / "set")
+    assert [file.path for file in list_folder(tmp_path / "set").files] == ["images/1.jpg"]
 
 
 def test_a_name_that_is_not_text_is_refused(tmp_path):
     write_voc(tmp_path / os.fsdecode(b"caf\xe9.xml"))
     with pytest.raises(UserError, match="not UTF-8"):
-        read_source(tmp_path)
+        list_folder(tmp_path)

@@ -14,10 +14,11 @@ from dfpn_core.data.sampling import SampleOrder
 from dfpn_core.data.views import build_views
 from dfpn_core.data.views.crops import Crops
 from dfpn_core.data.views.view import View
+from dfpn_core.location import CacheSpace
 from dfpn_core.recipes import load_recipe
 from tests.support import TINY, labels, record
 
-CROPS = load_recipe("dfpn-n").input
+CROPS = load_recipe("dfpn-n", ["input.min_size_px=192", "input.max_size_px=384"]).input
 NATIVE = Framing(scale=1, crop_px=192)
 
 
@@ -90,10 +91,11 @@ def test_a_rare_class_is_drawn_by_the_square_root_of_its_count():
     np.testing.assert_allclose(weights, 0.8 * np.array([10, 1, 0]) / 11 + 0.2 / 3)
 
 
-def test_a_pass_draws_by_weight_and_a_slot_reads_few_row_groups():
+def test_a_pass_draws_by_weight_and_a_slot_reads_few_row_groups(monkeypatch):
+    monkeypatch.setattr("dfpn_core.data.sampling._WINDOW_ROW_GROUPS", 8)  # 20 images a lane.
     records = [record(row_group=index // 10) for index in range(400)]
     weights = np.tile([1.0, 3.0], 200)
-    order = SampleOrder(records, weights, 1600, batch=4, window_images=20, seed=0)
+    order = SampleOrder(records, weights, 1600, batch=4, seed=0)
     drawn = np.array([order[step] for step in range(order.steps_a_pass)])
     assert Counter(drawn.flat) == {index: 2 * weight for index, weight in enumerate(weights)}
     assert all(len(set(lane // 10)) <= 11 for lane in drawn.T)
@@ -103,9 +105,9 @@ def test_a_pass_draws_by_weight_and_a_slot_reads_few_row_groups():
 
 def test_the_cache_is_bounded_and_mends_itself(dataset, tmp_path):
     images, limit = [record.image for record in dataset.records], 3 * 320 * 256 * 3
-    folder = tmp_path / "cache"
+    folder = tmp_path / "images"
     for wanted in images[:8], images[8:], images[8:]:
-        cache = ImageCache(folder, limit, dataset.shards, NATIVE, wanted, recent_images=2)
+        cache = ImageCache(CacheSpace(tmp_path, limit), dataset.shards, NATIVE, wanted)
         for image in wanted * 2:
             assert np.array_equal(cache[image], decode(dataset.shards.read(image)))
         assert sum(file.stat().st_size for file in folder.iterdir()) == limit
@@ -114,8 +116,10 @@ def test_the_cache_is_bounded_and_mends_itself(dataset, tmp_path):
 
 def test_a_slot_is_the_same_whoever_loads_it(dataset, tmp_path):
     recipe = load_recipe("dfpn-n", TINY)
-    whole = TrainingData(dataset, recipe, tmp_path, 10**8).load(7, [0, 1, 2, 3]).to("cpu")
-    part = TrainingData(dataset, recipe, tmp_path, 0).load(7, [2]).to("cpu")
+    whole = (
+        TrainingData(dataset, recipe, CacheSpace(tmp_path, 10**8)).load(7, [0, 1, 2, 3]).to("cpu")
+    )
+    part = TrainingData(dataset, recipe, CacheSpace(tmp_path, 0)).load(7, [2]).to("cpu")
     assert whole.images[2].equal(part.images[0])
     assert whole.boxes[whole.box_images == 2].equal(part.boxes[part.labels >= 0])
 
@@ -150,3 +154,10 @@ def test_hsv_jitter_equals_colorsys(seed):
         for h, s, v in (colorsys.rgb_to_hsv(*colour) for colour in colours.tolist())
     ]
     np.testing.assert_allclose(recoloured(colours, changes.tolist(), "hsv"), expected, atol=1e-3)
+
+
+def test_a_photo_larger_than_any_in_training_is_not_shrunk_further():
+    records = [record([(0, 0, 100, 50)], size=size) for size in ((2000, 1500), (1000, 750))]
+    framing = Framing(long_side_px=640).fitted_to(records)
+    assert [framing.resized(side, side)[0] for side in (500, 2000, 10_000)] == [640, 640, 3200]
+    assert framing.large_object_px == 64

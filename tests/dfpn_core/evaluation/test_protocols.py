@@ -1,14 +1,11 @@
-import csv
-import json
-import zipfile
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dfpn_core.data.formats import visdrone
-from dfpn_core.evaluation.protocols import score
+from dfpn_core.evaluation.curves import best_threshold
+from dfpn_core.evaluation.mistakes import confusion, worst_images
+from dfpn_core.evaluation.protocols import match_under, score
 from tests.dfpn_core.evaluation.coco_reference import pycocotools_metrics
 from tests.support import detections, record
 
@@ -34,47 +31,8 @@ def test_coco_equals_pycocotools(seed, images):
     rng = np.random.default_rng(seed)
     truth, found = zip(*(random_image(rng) for _ in range(images)), strict=True)
     expected = pycocotools_metrics([image.labels for image in truth], found, len(NAMES))
-    assert score(truth, found, NAMES, "coco").metrics == pytest.approx(expected, abs=1e-9)
-
-
-@pytest.fixture(scope="module")
-def visdrone_val(real_data, tmp_path_factory):
-    """Its records by stem."""
-    folder = tmp_path_factory.mktemp("labels")
-    with zipfile.ZipFile(real_data / "visdrone-labels.zip") as archive:
-        archive.extractall(folder, [n for n in archive.namelist() if "val" in n or ".csv" in n])
-    with next(folder.rglob("image_sizes.csv")).open() as table:
-        sizes = {
-            row["name"]: (int(row["width"]), int(row["height"])) for row in csv.DictReader(table)
-        }
-    records = {}
-    for file in sorted(folder.rglob("*.txt")):
-        boxes, scores, classes = columns(file)
-        ignored = [row.box for row in visdrone.rows(file) if row.category == 0]
-        difficult = np.equal(scores, 0)
-        size = sizes[file.stem]
-        records[file.stem] = record(boxes, classes, size, difficult=difficult, ignored=ignored)
-    return records
-
-
-def columns(file):
-    rows = [row for row in visdrone.rows(file) if 1 <= row.category <= 10] if file else []
-    return [r.box for r in rows], [r.score for r in rows], [r.category - 1 for r in rows]
-
-
-@pytest.mark.parametrize("protocol", ["coco", "visdrone"])
-@pytest.mark.parametrize("case", ["real-val", "dense-val"])
-def test_the_official_tools_scores_on_visdrone_val(
-    real_data, visdrone_val, tmp_path, case, protocol
-):
-    with zipfile.ZipFile(real_data / f"evaluation/{case}.zip") as archive:
-        archive.extractall(tmp_path)
-    results = {file.stem: file for file in tmp_path.rglob("*.txt")}
-    stems = [stem for stem in visdrone_val if case == "real-val" or stem in results]
-    found = [detections(*columns(results.get(stem)), visdrone.CLASSES) for stem in stems]
-    scores = score([visdrone_val[stem] for stem in stems], found, visdrone.CLASSES, protocol)
-    expected = json.loads((real_data / "evaluation/expected.json").read_text())[case][protocol]
-    assert scores.metrics == pytest.approx(expected, abs=1e-6)
+    metrics = score(truth, found, NAMES, "coco").metrics
+    assert {name: metrics[name] for name in expected} == pytest.approx(expected, abs=1e-9)
 
 
 def ap_by_protocol(truth, found):
@@ -105,3 +63,46 @@ def test_classes_are_matched_by_name():
     found = detections([(0, 0, 9, 9)] * 2, [0.5, 0.9], [1, 0], names=("boat", "car"))
     scores = score([record([(0, 0, 9, 9)])], [found], ("car", "van"), "aerial")
     assert {name: ap["AP"] for name, ap in scores.classes.items()} == {"car": 1, "van": None}
+
+
+def test_voc_is_the_exact_area_at_one_threshold_without_difficult_objects():
+    truth = record(
+        [(0, 0, 10, 10), (20, 0, 30, 10), (40, 0, 50, 10), (60, 0, 70, 10)], difficult=[0, 0, 0, 1]
+    )
+    boxes = [(0, 0, 10, 6), (90, 0, 99, 9), (60, 0, 70, 10), (20, 0, 30, 10)]
+    metrics = score([truth], [detections(boxes, [0.9, 0.8, 0.7, 0.6])], ("car",), "voc").metrics
+    assert metrics["AP"] == metrics["AP50"] == pytest.approx((1 + 2 / 3) / 3)
+    assert metrics["AP75"] is None
+
+
+@pytest.mark.parametrize("protocol", ["aerial", "coco", "visdrone", "voc"])
+def test_each_protocol_scores_by_class_and_size(protocol):
+    boxes = [(0, 0, 15, 15), (20, 0, 36, 16), (100, 0, 150, 50)]
+    scores = score([record(boxes)], [detections(boxes[:1], [1])], ("car",), protocol)
+    by_size = [scores.classes["car"][f"AP{band}"] for band in "tsml"]
+    assert by_size == pytest.approx([1, 0.5, 0, None], abs=0.005)
+    assert scores.objects == {"car": 3}
+
+
+@pytest.mark.parametrize("protocol", ["aerial", "visdrone"])
+def test_a_class_is_not_scored_on_the_images_of_a_source_that_lacks_it(protocol):
+    box, names = [(0, 0, 9, 9)], ("car", "van")
+    found = [detections(box, [score_], [1], names) for score_ in (0.5, 0.9)]
+    assert (
+        score([record(box, [1]), record(undeclared=[1])], found, names, protocol).metrics["AP"] == 1
+    )
+
+
+def test_mistakes_and_the_threshold_worked_by_hand():
+    boxes, names = [(20 * n, 0, 20 * n + 9, 9) for n in range(5)], ("car", "van")
+    truths = [record(boxes[:1]), record(boxes[:3], [0, 0, 1], ignored=[(75, 0, 99, 20)])]
+    found = [
+        detections(boxes[:1], [0.9], [0], names),
+        detections(
+            [boxes[0], boxes[1], boxes[3], boxes[4]], [0.8, 0.4, 0.3, 0.7], [0, 1, 0, 0], names
+        ),
+    ]
+    assert confusion(truths, found, names).tolist() == [[2, 1, 0], [0, 0, 1], [1, 0, 0]]
+    (worst,) = worst_images(truths, found, names, count=5)
+    assert (worst.misses[:, 0].tolist(), sorted(worst.false_alarms[:, 0])) == ([20, 40], [20, 60])
+    assert best_threshold(match_under("aerial", truths, found, names)) == pytest.approx(0.6)

@@ -49,7 +49,7 @@ def test_an_image_is_not_changed_by_its_neighbours(predictor, file):
 def test_boxes_are_in_the_original_pixels_of_a_scaled_image(model, predictor, file, tmp_path):
     halving = shutil.copytree(model.path, tmp_path / "halving")
     card = json.loads((halving / "model.json").read_text())
-    card["framing"]["scale"] = 0.5
+    card["framing"] |= {"scale": 0.5, "least_scale": 0.5}
     (halving / "model.json").write_text(json.dumps(card))
     doubled = decode(file.read_bytes()).repeat(2, axis=0).repeat(2, axis=1)
     (found,) = dfpn_core.load(halving).predict(doubled, min_score=0.05)
@@ -89,3 +89,13 @@ def test_a_damaged_folder_is_named(model, tmp_path, name, content, message):
     (shutil.copytree(model.path, tmp_path / "copy") / name).write_text(content)
     with pytest.raises(UserError, match=message):
         dfpn_core.load(tmp_path / "copy")
+
+
+def test_a_result_draws_itself_and_the_default_threshold_is_the_one_chosen_on_val(
+    model, predictor, file
+):
+    (found,) = predictor.predict(file)
+    (everything,) = predictor.predict(file, min_score=0.001)
+    assert len(found) == (everything.scores > model.card.min_score).sum() > 0
+    x, y = found.boxes[0, 2:].astype(int).clip(max=(319, 255)).tolist()
+    assert found.draw().getpixel((x, y)) != tuple(decode(file.read_bytes())[y, x])

@@ -135,3 +135,30 @@ def test_folding_batch_norm_keeps_the_function():
     assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in folded.modules())
     expected = network.eval().predict_cells(images)
     torch.testing.assert_close(folded.predict_cells(images)[:3], expected[:3], atol=1e-3, rtol=1e-4)
+
+
+def test_a_class_that_the_source_does_not_label_gives_no_loss():
+    predictions = cells(32, 32, fill=torch.zeros)
+    logits = predictions.classes.clone()
+    logits[0, :16, 2] = 30  # The finest cells look like it.
+    boxes = batch(None, [(4, 4, 12, 8)], undeclared=(False, False, True))
+    sums, counts = dfpn_losses(predictions._replace(classes=logits), boxes, NANO)
+    assert sums["class"].sum() == pytest.approx(2 * math.log(2))
+    # The positive cell counts in full, and an undecided one by its two declared classes.
+    undecided = torch.tensor([0, 4, 1]) * 2 / 3
+    expected = undecided + counts * torch.tensor([1, 1 / 3, 1 / 3])
+    torch.testing.assert_close(sums["objectness"] / math.log(2), expected)
+
+
+@pytest.mark.parametrize("crowds", [[900], [3000, 5]])
+def test_every_box_of_a_crowd_reaches_the_loss_in_memory_that_follows_the_boxes(crowds):
+    spots = [(8 * (n % 60 + 1), 8 * (n // 60 + 1)) for crowd in crowds for n in range(crowd)]
+    owners = [image for image, crowd in enumerate(crowds) for _ in range(crowd)]
+    boxes = batch(None, [(x - 3.5, y - 3.5, x + 4.5, y + 4.5) for x, y in spots], None, owners)
+    predictions = cells(640, 640, images=len(crowds), fill=torch.zeros)
+    with torch.profiler.profile(profile_memory=True) as profile:
+        losses = dfpn_losses(predictions, boxes, NANO)
+    assert assign(predictions, boxes).positive.any(dim=1)[:-1].all()
+    assert losses.counts.sum() >= sum(crowds)
+    # A table of boxes by cells would take 33,600 bytes a box.
+    assert 0 < max(event.self_cpu_memory_usage for event in profile.events()) < 1000 * sum(crowds)

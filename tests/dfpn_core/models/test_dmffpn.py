@@ -10,6 +10,7 @@ from torchvision.ops.poolers import LevelMapper
 
 from dfpn_core.data.batches import Targets
 from dfpn_core.inference.folding import fold_batch_norm
+from dfpn_core.inference.suppression import suppress
 from dfpn_core.models.dmffpn import assign
 from dfpn_core.models.dmffpn.assign import BACKGROUND, Rule, sample
 from dfpn_core.models.dmffpn.cascade import Cascade
@@ -90,7 +91,7 @@ def test_matching_in_pieces_equals_torchvisions_matcher(seed, count):
     expected = Matcher(0.7, 0.3, allow_low_quality_matches=True)(box_iou(boxes, anchors))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(assign, "_PAIRS_AT_ONCE", 3 * len(anchors))
-        targets = Targets(boxes, torch.arange(count), NO_BOXES)
+        targets = Targets(boxes, torch.arange(count), NO_BOXES, None, torch.Generator())
         drawn = sample(anchors, targets, Rule(0.7, 0.3, 0.5, best_is_positive=True), size=10**4)
     found = torch.full_like(expected, Matcher.BETWEEN_THRESHOLDS)
     found[drawn.chosen] = drawn.labels
@@ -100,7 +101,9 @@ def test_matching_in_pieces_equals_torchvisions_matcher(seed, count):
 def test_a_sample_keeps_its_share_and_takes_no_negative_from_an_ignored_region():
     on_object, in_region, elsewhere = [0, 0, 9, 9], [20, 0, 29, 9], [60, 0, 69, 9]
     candidates = torch.tensor([on_object] * 50 + [in_region] * 50 + [elsewhere] * 50).float()
-    targets = Targets(candidates[:1], torch.tensor([3]), torch.tensor([[0.0, 0, 40, 40]]))
+    targets = Targets(
+        candidates[:1], torch.tensor([3]), torch.tensor([[0.0, 0, 40, 40]]), None, torch.Generator()
+    )
     drawn = sample(candidates, targets, Rule(0.5, 0.5, 0.25), size=16)
     assert drawn.labels.tolist() == [3] * 4 + [BACKGROUND] * 12
     assert candidates[drawn.chosen].tolist() == [on_object] * 4 + [elsewhere] * 12
@@ -129,7 +132,7 @@ def test_every_parameter_gets_a_finite_gradient(content, box_loss):
         "huge and tiny": {"boxes": [(0, 0, 160, 160), (9, 9, 10, 10)]},
     }[content]
     network = DMFFPN(narrow(box_loss=box_loss, train_proposals=200), classes=2)
-    losses = network(batch(torch.rand(1, 3, 160, 160) * 255, **labels))
+    losses = network(batch(torch.rand(1, 3, 160, 160) * 255, **labels, undeclared=(False, False)))
     total = sum(losses.sums.values()).sum()
     total.backward()
     assert (total == 0) == (content == "all ignored")
@@ -146,5 +149,17 @@ def test_folding_batch_norm_keeps_a_resnets_function():
     assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in folded.modules())
     expected = network.eval().backbone(images)
     torch.testing.assert_close(folded.backbone(images), expected, atol=1e-4, rtol=1e-4)
-    found = folded.detect(images, DetectionSettings(max_detections=5))
+    found = [suppress(one, DetectionSettings(max_detections=5)) for one in folded.detect(images)]
     assert np.array_equal([len(image.boxes) for image in found], [5, 5])
+
+
+def test_a_class_that_the_source_does_not_label_gives_no_loss():
+    torch.manual_seed(0)
+    network, images = DMFFPN(narrow(), classes=2), torch.rand(1, 3, 96, 96) * 255
+    losses = network(batch(images, [(8, 8, 40, 40)], undeclared=(False, True)))
+    sum(losses.sums.values()).sum().backward()
+    for layer in network.classifiers():
+        assert layer.weight.grad.any(dim=1).tolist() == [True, False, True]
+        layer.bias.data[1] = 30  # Every region now looks like the unlabelled class.
+    assert network(batch(images, undeclared=(False, True))).sums["class_1"] < 1e-6
+    assert network(batch(images, undeclared=(False, False))).sums["class_1"] > 20

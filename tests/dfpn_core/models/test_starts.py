@@ -6,7 +6,6 @@ from safetensors.torch import load_file, save_file
 from torchvision.ops import box_convert
 from yolox.config import YoloxConfig
 
-from dfpn_core.data.ingest import ingest_folder
 from dfpn_core.errors import UserError
 from dfpn_core.models.build import build_detector
 from dfpn_core.models.starts.reading import read_start
@@ -14,7 +13,7 @@ from dfpn_core.models.starts.transfer import load_start
 from dfpn_core.recipe import DfpnSettings, DmffpnSettings
 from dfpn_core.recipes import load_recipe
 from dfpn_core.training.job import run_key
-from tests.support import TINY_DMFFPN, finish, tiny_job, write_image, write_voc
+from tests.support import TINY_DMFFPN, finish, ingested, tiny_job, write_image, write_voc
 
 
 def started(settings, classes, path):
@@ -122,7 +121,7 @@ def test_our_own_models_classes_are_matched_by_name(model):
 
 def test_fine_tuning_remembers_what_the_start_has_seen(model, tmp_path):
     write_image(tmp_path / "new/train/a.jpg"), write_voc(tmp_path / "new/train/a.xml")
-    dataset, _ = ingest_folder(tmp_path / "new", tmp_path / "store")
+    dataset, _ = ingested(tmp_path / "new", tmp_path / "store")
     tuned = finish(tiny_job(dataset, tmp_path / "run", "steps=1", start=model.path))
     assert {image.stem for image in tuned.seen()} == {"a", *(i.stem for i in model.seen())}
 

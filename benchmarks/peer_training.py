@@ -1,0 +1,146 @@
+"""The peers' epochs, in images a second, each with its own loader, optimiser and defaults."""
+
+import csv
+import os
+import subprocess
+import sys
+from contextlib import nullcontext
+from itertools import chain, islice
+from pathlib import Path
+
+import torch
+
+from benchmarks.measure import seconds
+from dfpn_core.device import Compute
+from dfpn_core.threads import usable_cores
+
+BATCH, SHORT_SIDE_PX, CLASSES = 4, 512, 10
+
+
+def _precision(half: bool):
+    return Compute.choose().autocast() if half else nullcontext()
+
+
+def _rate(step, batches, count: int, batch: int) -> float:
+    """After one step that builds the kernels."""
+    step(next(batches))
+    return count * batch / seconds(lambda: [step(one) for one in islice(batches, count)])
+
+
+def _megvii(folder: Path, boxes: int | None):
+    from yolox.config import YoloxConfig
+
+    config = YoloxConfig.get_named_config("yolox_m")
+    config.num_classes, config.data_num_workers = (
+        CLASSES,
+        min(config.data_num_workers, usable_cores()),
+    )
+    config.data_dir, config.train_ann, config.train_img_dir = (
+        str(folder),
+        "train.json",
+        "images/train",
+    )
+    loader = config.get_data_loader(BATCH, is_distributed=False, no_aug=bool(boxes))
+    loader.dataset.preproc.max_labels = boxes or loader.dataset.preproc.max_labels
+    return config, config.get_model().to(Compute.choose().device).train(), loader
+
+
+def megvii(folder: Path, half: bool, boxes: int | None = None) -> float:
+    """Its trainer needs CUDA, so this takes the steps that its trainer takes."""
+    from yolox.utils import ModelEMA
+
+    config, network, loader = _megvii(folder, boxes)
+    optimiser, average, device = (
+        config.get_optimizer(BATCH),
+        ModelEMA(network, 0.9998),
+        Compute.choose().device,
+    )
+
+    def step(batch) -> None:
+        with _precision(half):
+            loss = network(batch[0].to(device), batch[1].to(device))["total_loss"]
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        average.update(network)
+
+    return _rate(step, iter(loader), len(loader.dataset) // BATCH, BATCH)
+
+
+def megvii_losses(folder: Path, boxes: int) -> float:
+    """Seconds an image in its head's `get_losses`."""
+    _, network, loader = _megvii(folder, boxes)
+    get_losses, durations = network.head.get_losses, []
+
+    def timed(*arguments, **options):
+        durations.append(seconds(lambda: get_losses(*arguments, **options)))
+        return (torch.zeros(()),) * 6
+
+    network.head.get_losses = timed
+    network(*(tensor.to(Compute.choose().device) for tensor in next(iter(loader))[:2]))
+    return durations[0] / BATCH
+
+
+def ultralytics(folder: Path) -> float:
+    """Through its command. On a CPU it offers no half precision."""
+    settings = {
+        "model": "yolo11m.yaml",
+        "data": folder / "data.yaml",
+        "epochs": 1,
+        "batch": BATCH,
+        "imgsz": 640,
+    }
+    settings |= {
+        "pretrained": False,
+        "plots": False,
+        "close_mosaic": 0,
+        "project": folder,
+        "name": "run",
+    }
+    variables = {"YOLO_OFFLINE": "true", "YOLO_CONFIG_DIR": str(folder)}
+    (folder / "Ultralytics").mkdir()
+    (folder / "Ultralytics/Arial.ttf").touch()  # It would download one, though nothing is drawn.
+    command = [
+        Path(sys.executable).with_name("yolo"),
+        "train",
+        *(f"{k}={v}" for k, v in settings.items()),
+    ]
+    subprocess.run(command, env=os.environ | variables, cwd=folder, check=True, capture_output=True)
+    (epoch,) = csv.DictReader((folder / "run/results.csv").open())
+    return len(list((folder / "images/train").iterdir())) / float(epoch["time"])
+
+
+def faster_rcnn(folder: Path, half: bool) -> float:
+    from torchvision import datasets, models
+    from torchvision.transforms import v2
+
+    changes = v2.Compose(
+        [v2.ToImage(), v2.RandomHorizontalFlip(), v2.ToDtype(torch.float32, scale=True)]
+    )
+    images = datasets.CocoDetection(
+        folder / "images/train", folder / "annotations/train.json", transforms=changes
+    )
+    loader = torch.utils.data.DataLoader(
+        datasets.wrap_dataset_for_transforms_v2(images),
+        2,
+        num_workers=min(4, usable_cores()),
+        collate_fn=list,
+        multiprocessing_context="fork",
+    )
+    device = Compute.choose().device
+    network = models.detection.fasterrcnn_resnet50_fpn(
+        weights_backbone=None, num_classes=CLASSES + 1, min_size=SHORT_SIDE_PX
+    ).to(device)
+    optimiser = torch.optim.SGD(network.parameters(), 1e-4, momentum=0.9)
+
+    def step(batch) -> None:
+        targets = [
+            {key: target[key].to(device) for key in ("boxes", "labels")} for _, target in batch
+        ]
+        with _precision(half):
+            loss = sum(network([image.to(device) for image, _ in batch], targets).values())
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+
+    return _rate(step, chain(loader, loader), len(loader), 2)

@@ -1,0 +1,188 @@
+"""Ray's Jobs API: submitting a job, following it within the limits, and stopping it."""
+
+import asyncio
+import queue
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+from ray.exceptions import AuthenticationError
+from ray.job_submission import JobStatus, JobSubmissionClient
+
+from components.cluster.lease import Lease
+from components.events import LOG_MARK, Event, emit, is_watched
+from components.workspace import Limits
+from dfpn_core.errors import ServiceError, UserError
+from dfpn_core.location import Location
+
+_POLL_S, _OUTAGE_S, _LAST_LINES = 0.5, 120, 12
+
+
+class Ending(NamedTuple):
+    succeeded: bool
+    status: int | None = None
+    mistake: str | None = None
+    explanation: str = ""
+
+
+class JobsApi:
+    def __init__(self, address: str) -> None:
+        self._address = address
+        with self._reached():
+            self._client = JobSubmissionClient(address)
+
+    def live(self, name: str) -> str | None:
+        """The attempt of that name that is still going."""
+        return next(
+            (job.submission_id for job in self._live() if job.metadata["name"] == name), None
+        )
+
+    def submit(self, name: str, environment: dict[str, str], run: str) -> str:
+        attempt = 1 + max(
+            (int(job.metadata["attempt"]) for job in self._ours() if job.metadata["name"] == name),
+            default=0,
+        )
+        try:
+            with self._reached():
+                return self._client.submit_job(
+                    entrypoint="python -P -u -m components.cluster.job",
+                    submission_id=f"{name}-{attempt}",
+                    runtime_env={"env_vars": environment},
+                    metadata={"name": name, "attempt": str(attempt), "dfpn_run": run},
+                )
+        except ServiceError:
+            if job := self.live(name):  # Another step was quicker.
+                return job
+            raise
+
+    def follow(self, job: str, folder: Location) -> Ending:
+        """Relay its log until it ends. Ctrl-C stops it; a killed step leaves it for the retry."""
+        try:
+            return self._follow(job, Lease(folder), _Log(self._client, job))
+        except (KeyboardInterrupt, SystemExit, UserError):
+            with suppress(ServiceError):
+                self._stop(job)
+            raise
+
+    def stop_run(self, run: str) -> list[str]:
+        jobs = [job.submission_id for job in self._live() if job.metadata["dfpn_run"] == run]
+        for job in jobs:
+            self._stop(job)
+        return jobs
+
+    def _follow(self, job: str, lease: Lease, log: "_Log") -> Ending:
+        limits = Limits.from_environment()
+        waiting_since = answered = time.monotonic()
+        while True:
+            lease.renew()
+            log.relay()
+            try:
+                jobs = {one.submission_id: one for one in self._ours()}
+            except ServiceError:
+                if time.monotonic() - answered > _OUTAGE_S:
+                    raise
+                continue
+            answered = now = time.monotonic()
+            if not (info := jobs.get(job)):
+                return Ending(False, explanation="The cluster has restarted.")
+            if info.status.is_terminal():
+                log.finish()
+                succeeded = info.status == JobStatus.SUCCEEDED
+                return Ending(
+                    succeeded, info.driver_exit_code, log.mistake, "\n".join(log.last_lines)
+                )
+            if log.progressed is None:
+                # Behind an earlier job it is only waiting for its turn.
+                earlier = (j for j in jobs.values() if (j.start_time or 0) < (info.start_time or 0))
+                if any(not other.status.is_terminal() for other in earlier):
+                    waiting_since = now
+                if now - waiting_since > limits.waiting:
+                    raise UserError(
+                        f"The job {job} got no resources in {limits.waiting / 60:g} minutes. Check "
+                        "that the cluster's workers can start, or raise DFPN_WAIT_MINUTES."
+                    )
+            elif now - log.progressed > limits.stalled:
+                self._stop(job)
+                minutes = limits.stalled / 60
+                return Ending(False, explanation=f"It made no progress in {minutes:g} minutes.")
+
+    def _stop(self, job: str) -> None:
+        with self._reached():
+            self._client.stop_job(job)
+            while not self._client.get_job_status(job).is_terminal():
+                time.sleep(_POLL_S)
+
+    def _ours(self) -> list[Any]:
+        with self._reached():
+            return [job for job in self._client.list_jobs() if "dfpn_run" in (job.metadata or {})]
+
+    def _live(self) -> list[Any]:
+        return [job for job in self._ours() if not job.status.is_terminal()]
+
+    @contextmanager
+    def _reached(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, RuntimeError, AuthenticationError) as error:
+            reason = str(error).strip().partition("\n")[0].rstrip(".")
+            raise ServiceError(
+                f"Cannot use the Ray cluster at {self._address}: {reason}. Check RAY_ADDRESS, and "
+                "that RAY_AUTH_MODE=token and RAY_AUTH_TOKEN are the cluster's."
+            ) from error
+
+
+class _Log:
+    """A job's log as it grows: events are emitted again, and other lines go to this step's log."""
+
+    def __init__(self, client: JobSubmissionClient, job: str) -> None:
+        self._client, self._job = client, job
+        self._chunks: queue.SimpleQueue[str] = queue.SimpleQueue()
+        self._received, self._unfinished = 0, ""
+        self._tail = threading.Thread()
+        self.progressed: float | None = None
+        self.mistake: str | None = None
+        self.last_lines: deque[str] = deque(maxlen=_LAST_LINES)
+
+    def relay(self) -> None:
+        """Takes about one poll's time."""
+        if not self._tail.is_alive():  # Not yet, or the connection broke.
+            self._tail = threading.Thread(target=lambda: asyncio.run(self._receive()), daemon=True)
+            self._tail.start()
+        time.sleep(_POLL_S)
+        self._drain()
+
+    def finish(self) -> None:
+        self._tail.join(10)
+        self._drain()
+
+    async def _receive(self) -> None:
+        seen = 0
+        with suppress(Exception):  # Whether the cluster is there is for the poll to find out.
+            async for chunk in self._client.tail_job_logs(self._job):
+                self._chunks.put(chunk[max(0, self._received - seen) :])
+                seen += len(chunk)
+                self._received = max(self._received, seen)
+
+    def _drain(self) -> None:
+        while not self._chunks.empty():
+            *lines, self._unfinished = (self._unfinished + self._chunks.get()).split("\n")
+            for line in lines:
+                self._take(line)
+
+    def _take(self, line: str) -> None:
+        try:
+            event = Event.model_validate_json(line.partition(LOG_MARK)[2])
+        except ValidationError:
+            self.last_lines.append(line)
+            if not is_watched():
+                print(line, flush=True)
+            return
+        if event.kind == "mistake":
+            self.mistake = event.text
+        else:
+            self.progressed = time.monotonic() if event.kind == "progress" else self.progressed
+            emit(event)

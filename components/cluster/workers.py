@@ -1,0 +1,115 @@
+"""Running the training loop: in this process, or on several workers under Ray Train."""
+
+import os
+import tempfile
+import uuid
+from collections.abc import Callable, Generator
+from contextlib import closing
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from components.cluster.capacity import Shape
+from components.cluster.lease import Lease, UnwatchedError
+from components.cluster.session import connected, enter_worker, in_job
+from components.events import ProgressReporter, note
+from components.workspace import Workspace
+from dfpn_core.errors import ServiceError, UserError
+from dfpn_core.evaluation.scores import percent
+from dfpn_core.location import CacheSpace
+from dfpn_core.training.loop import Progress
+from dfpn_core.training.team import Team
+
+_RESTARTS = 5
+_UNWATCHED = "No step has watched this job for a while, so it saved a checkpoint and stopped."
+
+
+class Work(NamedTuple):
+    key: str
+    task: str  # What the progress bar calls it.
+    steps: Callable[[Team, CacheSpace], Generator[Progress, None, None]]
+
+
+def run_work(work: Work, shape: Shape) -> None:
+    if shape.workers == 1 and not in_job():
+        perform(work, Team())
+    else:
+        with connected(), tempfile.TemporaryDirectory() as scratch:
+            _under_ray_train(work, shape, Path(scratch))
+
+
+def perform(work: Work, team: Team) -> None:
+    report, lease, problem = ProgressReporter(work.task), Lease.of_this_job(), None
+    try:
+        with closing(work.steps(team, Workspace.from_environment().cache)) as steps:
+            for count, progress in enumerate(steps if team.leads else ()):
+                if count == 0:
+                    note(_describe_start(work, progress, team))
+                if progress.checkpoint_problem not in (None, problem):
+                    problem = progress.checkpoint_problem
+                    note(f"A checkpoint was not saved, and training goes on. {problem}")
+                report(progress.step, progress.steps, _describe(progress))
+                if lease and lease.has_lapsed():
+                    raise UnwatchedError(_UNWATCHED)
+            for _ in steps:
+                pass
+    except torch.OutOfMemoryError as error:
+        raise UserError(
+            "The GPU ran out of memory. Take each batch in parts, as with --set micro_batch=2."
+        ) from error
+
+
+def _under_ray_train(work: Work, shape: Shape, scratch: Path) -> None:
+    """A lost worker restarts all from the last checkpoint; on a cluster, as many as are left."""
+    from ray.train import FailureConfig, RunConfig, ScalingConfig
+    from ray.train.torch import TorchConfig, TorchTrainer
+
+    from components.cluster.rendezvous import FileRendezvous
+
+    last_word = Workspace.from_environment().runs / work.key / f".last-word-{uuid.uuid4().hex}"
+
+    def worker() -> None:
+        enter_worker()
+        torch.set_num_threads(shape.cpus)
+        if last_word.is_file():  # A restart would only meet it again.
+            return
+        try:
+            perform(work, Team(torch.distributed.group.WORLD, full_size=shape.workers))
+        except (UserError, UnwatchedError) as error:
+            if not isinstance(error, ServiceError):
+                last_word.write(str(error))
+            raise  # Ray then ends the others, which may be waiting for this one.
+
+    team: Any = (1, shape.workers) if in_job() and shape.workers > 1 else shape.workers
+    TorchTrainer(
+        worker,
+        torch_config=TorchConfig() if in_job() else FileRendezvous(folder=scratch),
+        scaling_config=ScalingConfig(
+            num_workers=team,
+            use_gpu=bool(shape.gpus),
+            resources_per_worker=shape.resources,
+        ),
+        # The loop keeps its own checkpoints, so Ray's folder holds nothing of value.
+        run_config=RunConfig(work.key, os.fspath(scratch), failure_config=FailureConfig(_RESTARTS)),
+    ).fit()
+    if last_word.is_file():
+        message = last_word.read_bytes().decode()
+        last_word.remove()
+        raise UnwatchedError(message) if message == _UNWATCHED else UserError(message)
+
+
+def _describe_start(work: Work, progress: Progress, team: Team) -> str:
+    framing, workers = progress.framing, "1 worker" if team.size == 1 else f"{team.size} workers"
+    crops = f", on {framing.crop_px} px crops at scale {framing.scale:g}" if framing.crop_px else ""
+    return f"{work.task}: from step {progress.step - 1} with {workers}{crops}."
+
+
+def _describe(progress: Progress) -> str:
+    parts = [] if progress.loss is None else [f"loss {progress.loss:.2f}"]
+    parts.append(f"{progress.images_per_second:.1f} images/s")
+    parts.append(f"{timedelta(seconds=round(progress.seconds_left))} left")
+    if progress.val_ap is not None:
+        parts.append(f"AP {percent(progress.val_ap)}")
+    return "  ".join(parts)

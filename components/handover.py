@@ -1,0 +1,100 @@
+"""How the graph's steps hand results on: through storage, with only an address as a parameter.
+
+Steps share no disk, and a parameter is too small for many classes' scores.
+"""
+
+import os
+import traceback
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
+
+from pydantic import BaseModel, validate_call
+from pydantic_core import from_json
+
+from components import RUN_VARIABLE
+from components.events import Event, emit
+from components.results import Failure
+from components.workspace import Workspace
+from dfpn_core.errors import UserError
+from dfpn_core.location import Location
+
+Result = TypeVar("Result", bound=BaseModel)
+
+
+class RunFolder(NamedTuple):
+    """One pipeline run's files."""
+
+    location: Location
+
+    @classmethod
+    def of(cls, run: str | None = None) -> "RunFolder":
+        return cls(
+            Workspace.from_environment().storage
+            / "pipeline-runs"
+            / (run or os.environ[RUN_VARIABLE])
+        )
+
+    @property
+    def outcome(self) -> Location:
+        return self.location / "outcome.json"
+
+    @property
+    def failure(self) -> Location:
+        """Why the last step to fail did."""
+        return self.location / "failure.txt"
+
+
+def last_success(name: str) -> Location:
+    return Workspace.from_environment().storage / "pipeline-runs" / f"{name}.last-success.json"
+
+
+def run_step(
+    step: Callable[..., BaseModel],
+    earlier: dict[str, str | list[str]] | None = None,
+    show: Callable[[Any], None] | None = None,
+    **parameters: Any,
+) -> str:
+    """Call a step with the results at the `earlier` addresses, and return its own result's.
+
+    A recipe's failure passes through the steps that would have used its model.
+    """
+    try:
+        inputs = {name: _load(address) for name, address in (earlier or {}).items()}
+        failed = [one for one in inputs.values() if isinstance(one, dict) and "failure" in one]
+        result = Failure(**failed[0]) if failed else validate_call(step)(**inputs, **parameters)
+        if show:
+            show(result)
+        address = RunFolder.of().location / f"{step.__name__}-{uuid.uuid4().hex[:8]}.json"
+        address.write(result.model_dump_json())
+    except Exception as error:
+        if isinstance(error, UserError):
+            emit(Event(kind="mistake", text=str(error), task=step.__name__))
+        with suppress(UserError):  # Storage may be what failed.
+            RunFolder.of().failure.write(f"{step.__name__}: {describe(error)}")
+        raise
+    return str(address)
+
+
+def result_at(address: str, kind: type[Result]) -> Result:
+    return kind.model_validate(_load(address))
+
+
+def failure_of(failures: list[Failure]) -> Exception:
+    text = "\n".join(f"The recipe {one.recipe} failed. {one.failure}" for one in failures)
+    return UserError(text) if all(one.is_mistake for one in failures) else RuntimeError(text)
+
+
+def describe(error: Exception) -> str:
+    return (
+        str(error)
+        if isinstance(error, UserError)
+        else traceback.format_exception_only(error)[-1].strip()
+    )
+
+
+def _load(address: str | list[str]) -> Any:
+    if isinstance(address, list):
+        return list(map(_load, address))
+    return from_json(Location(address).read_bytes())

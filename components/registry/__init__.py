@@ -1,0 +1,1 @@
+"""The adapter to MLflow, and the ledger that says which of its versions is champion."""

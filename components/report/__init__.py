@@ -1,0 +1,1 @@
+"""The report step: one self-contained HTML page a run."""

@@ -1,0 +1,56 @@
+"""Splits that are given as lists of images, as Pascal VOC, Darknet and Ultralytics give them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+from dfpn_core.data.formats.pairing import Images, UnpairedError
+from dfpn_core.data.formats.source import Read, Source, text_of
+from dfpn_core.data.listing import File
+from dfpn_core.data.records import Split
+
+
+class SplitLists:
+    def __init__(self, images: Images) -> None:
+        self._images = images
+        self._listed: dict[File, set[Split]] = defaultdict(set)
+        self._trainval: set[File] = set()  # It repeats two lists, and places only what they do not.
+        self._scopes: set[str] = set()
+
+    def read(self, file: File, split: Split, read: Read, scope: str) -> None:
+        """`scope` is the folder of the set that the list belongs to."""
+        images = []
+        for line in filter(str.strip, text_of(read(file)).splitlines()):
+            with suppress(UnpairedError):  # Lists outlive deleted images.
+                images.append(self._images.named(line, scope, split))
+        if file.stem.lower() == "trainval":
+            self._trainval.update(images)
+            self._scopes.add(scope)
+        else:
+            self.add(images, split, scope)
+
+    def add(self, images: Iterable[File], split: Split, scope: str) -> None:
+        for image in images:
+            self._listed[image].add(split)
+            self._scopes.add(scope)
+
+    def apply(self, source: Source) -> None:
+        """Give each annotation its listed splits, and leave out what its set's lists omit."""
+        given = set().union(*self._listed.values())
+        if given >= {"train", "val"} and not any(s == {"train"} for s in self._listed.values()):
+            source.notes.append("The given val split repeats train, so it is not used.")
+            for splits in self._listed.values():
+                splits -= {"val"} if "train" in splits else set()
+        prefixes = tuple(f"{scope}/".lstrip("/") for scope in self._scopes)
+        annotations, source.annotations = source.annotations, []
+        for annotation in annotations:
+            image = annotation.image
+            if listed := self._listed.get(image):
+                source.annotations += [replace(annotation, split=split) for split in sorted(listed)]
+            elif image in self._trainval:
+                source.annotations.append(replace(annotation, split="train"))
+            elif image.path.startswith(prefixes) and annotation.split in (None, *given):
+                source.skip(image, "in none of the lists that give the splits")
+            else:
+                source.annotations.append(annotation)

@@ -1,0 +1,128 @@
+"""Finding the image that a label file describes, or that a list or a COCO file names.
+
+Only the source's own listing is searched, so no path that a file states can lead outside it.
+Drones reuse their file names on every flight, so a name alone is trusted last.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import takewhile
+from operator import eq
+
+from dfpn_core.data.formats.names import essence, split_of
+from dfpn_core.data.images import IMAGE_SUFFIXES
+from dfpn_core.data.listing import File, Listing, composed
+from dfpn_core.data.records import Split
+
+
+class UnpairedError(Exception):
+    """The message says why no one image can be meant."""
+
+
+class Images:
+    def __init__(self, listing: Listing) -> None:
+        self.all = [
+            file
+            for file in listing.files
+            if file.suffix in IMAGE_SUFFIXES and "/Segmentation" not in f"/{file.folder}"
+        ]
+        self._source_name = listing.name
+        self._by_stem: dict[str, list[File]] = defaultdict(list)
+        self._by_place: dict[tuple[object, ...], list[File]] = defaultdict(list)
+        for image in self.all:
+            self._by_stem[image.stem].append(image)
+            self._by_place[*essence(image.folder)[-1:], image.stem].append(image)
+        self._folders = {essence(image.folder) for image in self.all}
+        self._folder_names = {name for folder in self._folders for name in folder[-1:]}
+
+    def split_of(self, *files: File) -> Split | None:
+        """The split that the first of these files' folders to name one names."""
+        named = (split_of(file.folder) for file in files)
+        return next(filter(None, named), split_of("", self._source_name))
+
+    def has_stem(self, stem: str) -> bool:
+        return stem in self._by_stem
+
+    def pair(
+        self,
+        labels: Iterable[File],
+        on_unpaired: Callable[[File, object], None],
+        stated_name: Callable[[File], str] = lambda label: "",
+    ) -> Iterator[tuple[File, File]]:
+        """Each label file with its image. An image goes to the one file that claims it best."""
+        claims: dict[File, list[File]] = defaultdict(list)
+        for label in labels:
+            try:
+                claims[self._described_by(label, stated_name(label))].append(label)
+            except UnpairedError as reason:
+                on_unpaired(label, reason)
+        for image, rivals in claims.items():
+            if len(rivals) == 1:
+                yield rivals[0], image
+                continue
+            distances = [
+                (rival.stem != image.stem, _distance(rival.folder, image)) for rival in rivals
+            ]
+            for label, distance in zip(rivals, distances, strict=True):
+                if distance == min(distances) and distances.count(distance) == 1:
+                    yield label, image
+                else:
+                    on_unpaired(label, f"no image of its own: another file describes {image}")
+
+    def named(self, path: str, near: str, split: Split | None = None) -> File:
+        """The image meant by `path`, which a file of `split` in the folder `near` states."""
+        folder, name, stem = _parts(path)
+        stated = essence(folder)
+        if stated and stated[-1] in self._folder_names:
+            candidates = self._by_place.get((stated[-1], stem), [])
+        elif essence(near) and essence(near) in self._folders:
+            candidates = self._within(near, stem)
+        else:
+            candidates = self._by_stem.get(stem, [])
+
+        def rank(image: File) -> tuple[int, ...]:
+            same_end = sum(
+                takewhile(bool, map(eq, reversed(stated), reversed(essence(image.folder))))
+            )
+            other_split = split_of(image.folder) != split
+            return -same_end, other_split, _distance(near, image), image.name != name
+
+        return _best(candidates, rank)
+
+    def _described_by(self, label: File, stated: str) -> File:
+        _, name, stated_stem = _parts(stated)
+        has_images = essence(label.folder) in self._folders
+        # The file's own name comes first: a stated one goes stale when files are renamed.
+        for stem in label.stem, stated_stem:
+            candidates = self._within(label.folder, stem) if has_images else self._by_stem.get(stem)
+            if candidates:
+                break
+        return _best(candidates or [], lambda i: (_distance(label.folder, i), i.name != name))
+
+    def _within(self, folder: str, stem: str) -> list[File]:
+        place = essence(folder)
+        return [
+            i for i in self._by_place.get((*place[-1:], stem), []) if essence(i.folder) == place
+        ]
+
+
+def _parts(path: str) -> tuple[str, str, str]:
+    """The folder, name and stem of a path that was written on any system."""
+    folder, _, name = composed(path.strip()).replace("\\", "/").rpartition("/")
+    stem, dot, suffix = name.rpartition(".")
+    return folder, name, stem if dot + suffix.lower() in IMAGE_SUFFIXES else name
+
+
+def _distance(folder: str, image: File) -> int:
+    return len(set(folder.split("/")) ^ set(image.folder.split("/")))
+
+
+def _best(candidates: Sequence[File], rank: Callable[[File], tuple[int, ...]]) -> File:
+    if not candidates:
+        raise UnpairedError("no image of this name")
+    if len(candidates) == 1:
+        return candidates[0]
+    first, second, *_ = sorted(candidates, key=rank)
+    if rank(first) == rank(second):
+        raise UnpairedError(f"it could mean {first} or {second}")
+    return first

@@ -1,0 +1,106 @@
+"""YOLO: a text file an image, with a class's number and a box in fractions on each line."""
+
+from collections import defaultdict
+from itertools import takewhile
+from operator import eq
+
+import numpy as np
+
+from dfpn_core.data.formats import visdrone
+from dfpn_core.data.formats.names import split_of
+from dfpn_core.data.formats.pairing import Images
+from dfpn_core.data.formats.source import Annotation, Read, Source, rows_of
+from dfpn_core.data.formats.tables import Layout, Table, read_tables
+from dfpn_core.data.formats.yolo_config import class_names, names_files, settings_of, split_lists
+from dfpn_core.data.listing import File, Listing
+from dfpn_core.errors import UserError
+
+__all__ = ["LAYOUT", "label_files", "read_labels", "split_lists"]
+
+LAYOUT = "YOLO (one NAME.txt for each NAME.jpg, with data.yaml, classes.txt or a .names file)"
+_MOST_UNNAMED_CLASSES = 1000
+
+
+def label_files(listing: Listing, images: Images, read: Read) -> list[File]:
+    taken = {*visdrone.label_files(listing, images, read), *names_files(listing)}
+    texts = [file for file in listing.files if file.suffix == ".txt" and file not in taken]
+    folders = {file.folder for file in texts if images.has_stem(file.stem)}
+    return [
+        file
+        for file in texts
+        if file.folder in folders and (images.has_stem(file.stem) or not _is_about_the_set(file))
+    ]
+
+
+def read_labels(files: list[File], listing: Listing, images: Images, read: Read) -> Source:
+    source = Source("line", in_fractions=True)
+    pairs = dict(images.pair(files, source.skip))
+    naming = {file: names for file in names_files(listing) if (names := class_names(file, read))}
+    by_folder = defaultdict(list)
+    for file in pairs:
+        by_folder[file.folder].append(file)
+    for folder, own in by_folder.items():
+        names_file = _nearest(naming, folder)
+        has_points = (
+            names_file
+            and names_file.suffix == ".yaml"
+            and "kpt_shape" in settings_of(names_file, read)
+        )
+        for table in read_tables(own, read, _POINTS if has_points else _ROWS):
+            names = naming[names_file] if names_file else _numbered(table)
+            table.refuse(
+                ~np.isin(table.values[:, 0], list(names)),
+                0,
+                f"there is no class {{}} in {names_file or 'a set without class names'}. "
+                "Correct the line or the names.",
+            )
+            classes = np.zeros(max(names, default=0) + 1)
+            classes[list(names)] = [source.declare(name) for name in names.values()]
+            centres, sizes = table.values[:, 1:3], table.values[:, 3:5]
+            boxes = np.hstack([centres - sizes / 2, centres + sizes / 2])
+            rows = rows_of(boxes, classes[table.values[:, 0].astype(int)], table.lines)
+            for file, its_rows in zip(table.files, table.by_file(rows), strict=True):
+                split = images.split_of(pairs[file], file)
+                source.annotations.append(Annotation(pairs[file], file, split, its_rows))
+    if not naming:
+        source.notes.append("No file names the classes, so they are called by their numbers.")
+    return source
+
+
+def _is_about_the_set(file: File) -> bool:
+    return bool(split_of(file.stem)) or file.stem.lower().startswith(("readme", "licen", "notes"))
+
+
+def _nearest(naming: dict[File, dict[int, str]], folder: str) -> File | None:
+    """labelImg writes a classes.txt into every folder, each in its own order."""
+
+    def closeness(file: File) -> tuple[int, int]:
+        parts = [list(filter(None, path.split("/"))) for path in (file.folder, folder)]
+        shared = sum(takewhile(bool, map(eq, *parts)))
+        return shared, shared - len(parts[0])
+
+    nearest = [file for file in naming if closeness(file) == max(map(closeness, naming))]
+    for other in nearest[1:]:
+        if naming[other] != naming[nearest[0]]:
+            raise UserError(f"{nearest[0]} and {other} name different classes. Remove one.")
+    return nearest[0] if nearest else None
+
+
+def _numbered(table: Table) -> dict[int, str]:
+    highest = np.nan_to_num(table.values[:, 0]).max(initial=-1).clip(max=_MOST_UNNAMED_CLASSES)
+    return {number: str(number) for number in range(int(highest) + 1)}
+
+
+def _box(line: str) -> list[float]:
+    """A sixth number is a score or a track. More are an outline, whose box is taken."""
+    label, *values = map(float, line.split())
+    if len(values) in (4, 5):
+        return [label, *values[:4]]
+    if len(values) < 6 or len(values) % 2:
+        raise ValueError(line)
+    x1, x2, y1, y2 = (end(values[axis::2]) for axis in (0, 1) for end in (min, max))
+    return [label, (x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1]
+
+
+_ROWS = Layout("YOLO's class, centre x, centre y, width and height", None, 5, _box)
+_POINTS = _ROWS._replace(irregular=lambda line: _box(" ".join(line.split()[:5])))

@@ -1,0 +1,58 @@
+"""What users may say about how their sources are read."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import BaseModel
+
+from dfpn_core.data.formats import FormatName
+from dfpn_core.data.formats.source import REGION, Source
+from dfpn_core.data.records import Integers
+from dfpn_core.errors import UserError
+
+
+class IngestOptions(BaseModel):
+    format: FormatName | None = None
+    group: str | None = None  # A pattern; its first group, or else its match, names the flight.
+    rename: dict[str, str] = {}  # Classes that get one name are merged.
+    ignore: list[str] = []  # Their boxes become ignored regions.
+
+    def group_pattern(self) -> re.Pattern[str] | None:
+        try:
+            return re.compile(self.group) if self.group else None
+        except re.error as error:
+            raise UserError(
+                f"--group {self.group!r} is not a regular expression: {error}."
+            ) from error
+
+
+class Classes(NamedTuple):
+    """The dataset's classes, which sources share by name."""
+
+    names: list[str]
+    ids: list[int]
+    # For each source, its class -> the dataset's. The last entry makes REGION index itself.
+    mappings: list[Integers]
+
+    @classmethod
+    def of(cls, sources: Sequence[Source], options: IngestOptions) -> "Classes":
+        found = list(dict.fromkeys(name for source in sources for name in source.classes))
+        final = {name: options.rename.get(name, name) for name in found}
+        for name in [*options.rename, *(set(options.ignore) - set(final.values()))]:
+            if name not in found:
+                raise UserError(f"There is no class '{name}'. The classes are: {', '.join(found)}.")
+        final = {old: new for old, new in final.items() if not {old, new} & set(options.ignore)}
+        names = list(dict.fromkeys(final.values()))
+
+        mappings = [
+            np.array(
+                [*(names.index(final[n]) if n in final else REGION for n in s.classes), REGION]
+            )
+            for s in sources
+        ]
+        own_ids = sources[0].class_ids if len(sources) == 1 else {}
+        ids = {new: own_ids[old] for old, new in reversed(final.items()) if old in own_ids}
+        is_usable = len(set(ids.values())) == len(names)
+        return cls(names, [ids[n] if is_usable else i for i, n in enumerate(names, 1)], mappings)

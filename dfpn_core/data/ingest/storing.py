@@ -1,0 +1,71 @@
+"""Decoding image files as a check, and adding their bytes to the shards."""
+
+import hashlib
+from collections.abc import Callable, Container, Iterator, Sequence
+from typing import NamedTuple
+
+from dfpn_core.data.images import UnreadableImageError, decode
+from dfpn_core.data.listing import File
+from dfpn_core.data.records import StoredImage
+from dfpn_core.data.shards import EncodedImage, Shards
+from dfpn_core.threads import TRANSFER_THREADS, map_ahead
+
+LARGEST_FILE_BYTES = 2**30
+
+
+class Inspection(NamedTuple):
+    """What a file turned out to hold: an image with this hash, or else a problem."""
+
+    sha256: str | None
+    problem: str | None = None
+
+
+class Stored(NamedTuple):
+    inspections: list[Inspection]  # One a file.
+    added: list[StoredImage]
+
+
+# Stores the files whose hashes are not among the known, and calls back with how many are done.
+Storer = Callable[[Sequence[File], Shards, Container[str], Callable[[int], None]], Stored]
+
+
+def store_images(
+    files: Sequence[File], shards: Shards, known: Container[str], on_progress: Callable[[int], None]
+) -> Stored:
+    inspections: list[Inspection] = []
+
+    def fetch(file: File) -> bytes | Inspection:
+        if file.size > LARGEST_FILE_BYTES:
+            return Inspection(None, f"over the limit of {LARGEST_FILE_BYTES // 2**30} GiB a file")
+        try:
+            return file.read()
+        except OSError as error:
+            return Inspection(None, error.strerror or str(error))
+
+    def inspect(encoded: bytes | Inspection) -> EncodedImage | Inspection:
+        if isinstance(encoded, Inspection):
+            return encoded
+        if (sha256 := hashlib.sha256(encoded).hexdigest()) in known:
+            return Inspection(sha256)
+        try:
+            height, width, _ = decode(encoded).shape
+        except UnreadableImageError as error:
+            return Inspection(None, str(error))
+        return EncodedImage(sha256, width, height, encoded)
+
+    def new_images() -> Iterator[EncodedImage]:
+        if files and files[0].volume.is_remote:  # Waiting takes many threads, decoding few.
+            outcomes = map_ahead(inspect, map_ahead(fetch, files, TRANSFER_THREADS))
+        else:
+            outcomes = map_ahead(lambda file: inspect(fetch(file)), files, ahead=16)
+        added = set()
+        for outcome in outcomes:
+            inspections.append(
+                outcome if isinstance(outcome, Inspection) else Inspection(outcome.sha256)
+            )
+            on_progress(len(inspections))
+            if isinstance(outcome, EncodedImage) and outcome.sha256 not in added:
+                added.add(outcome.sha256)
+                yield outcome
+
+    return Stored(inspections, shards.append(new_images()))

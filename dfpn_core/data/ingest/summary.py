@@ -1,0 +1,68 @@
+"""What an ingest tells the user about the version that it made."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+from pydantic import BaseModel
+
+from dfpn_core.data.dataset import Dataset
+from dfpn_core.data.records import SPLITS, Record, Split
+from dfpn_core.location import Location
+
+
+class SplitCounts(BaseModel):
+    images: int
+    objects: int
+    ignored: int  # Regions.
+    background: int  # Images without an object.
+    sharing_group_with_train: int
+
+    @classmethod
+    def of(cls, records: Sequence[Record], train_groups: set[str]) -> "SplitCounts":
+        return cls(
+            images=len(records),
+            objects=sum(len(record.labels.boxes) for record in records),
+            ignored=sum(len(record.labels.ignored) for record in records),
+            background=sum(not len(record.labels.boxes) for record in records),
+            sharing_group_with_train=sum(
+                record.split != "train" and record.group in train_groups for record in records
+            ),
+        )
+
+
+class SkippedFile(BaseModel):
+    file: str
+    reason: str
+
+
+class DataSummary(BaseModel):
+    version: str
+    uri: Location
+    classes: tuple[str, ...]
+    splits: dict[Split, SplitCounts]
+    grouped_by: str | None = None  # None for a version that was only opened.
+    unlabelled: int = 0  # Images that were left out for that reason.
+    left_out: int = 0  # Everything that was, images and boxes.
+
+
+class Ingested(DataSummary):
+    skipped: list[SkippedFile] = []
+    notes: list[str] = []
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "Ingested":
+        train_groups = {record.group for record in dataset.split("train")}
+        splits = {split: SplitCounts.of(dataset.split(split), train_groups) for split in SPLITS}
+        return cls(
+            version=dataset.version,
+            uri=dataset.location,
+            classes=dataset.classes,
+            splits=splits,
+            notes=list(_cautions(dataset.classes)),
+        )
+
+
+def _cautions(classes: Sequence[str]) -> Iterator[str]:
+    for a, b in combinations(classes, 2):
+        if a.casefold() == b.casefold():
+            yield f"'{a}' and '{b}' are two classes. If they are one, add --rename '{b}={a}'."

@@ -1,0 +1,133 @@
+"""A model as an ONNX file, written only if it gives what PyTorch gives."""
+
+import json
+import logging
+import warnings
+from pathlib import Path
+
+import numpy as np
+import torch
+from onnxscript import opset18 as onnx_op
+from torch import Tensor, nn
+from torch.nn import functional
+
+from dfpn_core.boxes import iou
+from dfpn_core.data.images import PADDING_GREY
+from dfpn_core.data.scenes import example_scene
+from dfpn_core.errors import UserError
+from dfpn_core.files import atomically
+from dfpn_core.inference.folding import fold_batch_norm
+from dfpn_core.inference.onnx_network import CARD_KEY, OnnxNetwork
+from dfpn_core.inference.suppression import Found, suppress
+from dfpn_core.models.build import load_detector
+from dfpn_core.models.contract import Candidates, Detector
+from dfpn_core.models.folder import ModelCard, ModelFolder
+from dfpn_core.recipe import DetectionSettings
+
+_OPSET = 18
+_TRACED_SIZE = 250, 330
+# One is larger and one smaller than that, so that a size which the trace has fixed shows.
+_CHECKED_SIZES = (701, 403), (150, 217)
+_CHECKED_BOXES, _LEAST_IOU, _SCORE_SLACK, _LEAST_SHARE = 20, 0.98, 2e-3, 0.9
+
+
+class _Graph(nn.Module):
+    """(1, H, W, 3) RGB `uint8` of any size -> candidates, or with `min_score` detections."""
+
+    def __init__(self, detector: Detector, settings: DetectionSettings) -> None:
+        super().__init__()
+        self.detector, self.settings = detector, settings
+
+    def candidates(self, image: Tensor) -> Candidates:
+        height, width = ((side + 31) // 32 * 32 - side for side in image.shape[1:3])
+        canvas = functional.pad(
+            image.permute(0, 3, 1, 2).float(), (0, width, 0, height), value=PADDING_GREY
+        )
+        return self.detector.detect(canvas)[0]
+
+    def forward(self, image: Tensor, min_score: Tensor | None = None) -> tuple[Tensor, ...]:
+        boxes, scores = self.candidates(image)
+        if min_score is None:
+            return boxes, scores
+        limits = torch.tensor([2**31]), torch.tensor([self.settings.nms_iou]), min_score
+        kept = _suppression(boxes[None], scores.T[None], *limits)
+        labels, rows = kept[:, 1], kept[:, 2]
+        count = torch.sym_min(rows.shape[0], self.settings.max_detections or 2**31)
+        best_scores, best = scores[rows, labels].topk(count)
+        return boxes[rows[best]], best_scores, labels[best]
+
+
+@torch.library.custom_op("dfpn::suppression", mutates_args=())
+def _suppression(
+    boxes: Tensor, scores: Tensor, most: Tensor, nms_iou: Tensor, min_score: Tensor
+) -> Tensor:
+    """Stands for ONNX's NonMaxSuppression while the graph is traced."""
+    raise NotImplementedError
+
+
+@_suppression.register_fake
+def _suppressions_shape(boxes: Tensor, *others: Tensor) -> Tensor:
+    return boxes.new_empty((torch.library.get_ctx().new_dynamic_size(), 3), dtype=torch.int64)
+
+
+def export_onnx(model: ModelFolder, file: Path, nms: bool) -> None:
+    card = model.card
+    graph = _Graph(fold_batch_norm(load_detector(model)), card.recipe.detection).eval()
+    inputs = {"image": torch.zeros(1, *_TRACED_SIZE, 3, dtype=torch.uint8)}
+    inputs |= {"min_score": torch.tensor([card.min_score])} if nms else {}
+    sides = {1: torch.export.Dim.DYNAMIC, 2: torch.export.Dim.DYNAMIC}
+    for name in "torch.onnx", "onnxscript", "onnx_ir":
+        logging.getLogger(name).setLevel(logging.ERROR)
+    # Without it, the trace would assume that the coarsest map is never one cell wide.
+    oblivious = torch.fx.experimental._config.patch(backed_size_oblivious=True)  # type: ignore[attr-defined]
+    with warnings.catch_warnings(action="ignore"), oblivious:
+        program = torch.onnx.export(
+            graph,
+            tuple(inputs.values()),
+            input_names=list(inputs),
+            output_names=list(Found._fields if nms else Candidates._fields),
+            dynamic_shapes=[sides, None][: len(inputs)],
+            custom_translation_table={torch.ops.dfpn.suppression.default: _onnx_suppression},
+            opset_version=_OPSET,
+            verbose=False,
+        )
+    assert program
+    program.model.metadata_props.update(_metadata(card))
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # They name this machine's files.
+    with atomically(file) as draft:
+        program.save(draft, external_data=False)
+        _require_agreement(graph, OnnxNetwork(draft), model)
+
+
+def _onnx_suppression(boxes, scores, most, nms_iou, min_score):  # type: ignore[no-untyped-def]
+    return onnx_op.NonMaxSuppression(boxes, scores, most, nms_iou, min_score)
+
+
+def _metadata(card: ModelCard) -> dict[str, str]:
+    return {
+        "classes": json.dumps(card.classes),
+        "min_score": str(card.min_score),
+        "nms_iou": str(card.recipe.detection.nms_iou),
+        "framing": card.framing.model_dump_json(),
+        CARD_KEY: card.model_dump_json(),
+    }
+
+
+def _require_agreement(graph: _Graph, network: OnnxNetwork, model: ModelFolder) -> None:
+    for size in _CHECKED_SIZES:
+        pixels = np.array(example_scene().resize(size))
+        with torch.no_grad():
+            candidates = graph.candidates(torch.from_numpy(pixels)[None])
+        # Low enough that even a model for other images finds something.
+        lowest = float(candidates.scores.flatten().topk(10 * _CHECKED_BOXES).values[-1])
+        settings = graph.settings.model_copy(update={"min_score": lowest / 2})
+        expected, (found,) = suppress(candidates, settings), network(pixels[None], settings)
+        boxes, scores, labels = (tensor[:_CHECKED_BOXES, None] for tensor in expected)
+        is_same = (iou(boxes, found.boxes) > _LEAST_IOU) & (labels == found.labels)
+        agreeing = (is_same & ((scores - found.scores).abs() < _SCORE_SLACK)).any(dim=1)
+        if agreeing.sum() < _LEAST_SHARE * len(agreeing):
+            raise UserError(
+                f"The ONNX graph of {model.path} gives {agreeing.sum()} of PyTorch's best "
+                f"{len(agreeing)} boxes, so it was not written. Use the pinned ONNX packages."
+            )

@@ -1,0 +1,1 @@
+"""Searching a recipe's settings, with trials that share their common beginning."""

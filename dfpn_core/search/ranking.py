@@ -1,0 +1,69 @@
+"""Ranking a search's runs, and whether the best trial has really beaten the control."""
+
+from collections.abc import Sequence
+
+from dfpn_core.data.dataset import Dataset
+from dfpn_core.data.splits import choosing_images
+from dfpn_core.evaluation.bootstrap import FEWEST_UNITS, Bootstrap
+from dfpn_core.evaluation.protocols import detections_on, match_under, summarise
+from dfpn_core.evaluation.scores import percent, points
+from dfpn_core.evaluation.stored import load_detections, val_detections_of
+from dfpn_core.search.results import Ranking, TrialResult
+from dfpn_core.search.space import Point
+from dfpn_core.search.trial import Trial
+
+_FALSE_WIN_CHANCE = 0.05  # That any of the trials wins by luck.
+
+
+def rank(dataset: Dataset, control: Trial, trials: Sequence[tuple[Point, Trial]]) -> Ranking:
+    names = ["control", *(f"trial {number}" for number in range(1, len(trials) + 1))]
+    results = [
+        _result(name, *run) for name, run in zip(names, [({}, control), *trials], strict=True)
+    ]
+    records, val, bootstrap = choosing_images(dataset), dataset.split("val"), None
+    for result in results:
+        if result.model:
+            found = load_detections(val_detections_of(result.model), dataset.classes)
+            matches = match_under(
+                "aerial", records, detections_on(records, val, found), dataset.classes
+            )
+            result.metrics = summarise("aerial", matches, dataset.classes).metrics
+            if bootstrap is None:  # The control comes first.
+                bootstrap = Bootstrap(records, matches)
+            elif bootstrap.is_possible:
+                result.gain = bootstrap.gains(matches).mean(_FALSE_WIN_CHANCE / len(trials))
+
+    base, *others = results
+    others.sort(key=lambda r: (r.state != "finished", -(r.metrics.get("AP") or 0), -r.last_step))
+    winner, reason = _verdict(base, others, len(records))
+    return Ranking(
+        control=base, trials=others, winner=winner.name, reason=reason, images=len(records)
+    )
+
+
+def _result(name: str, point: Point, trial: Trial) -> TrialResult:
+    end = trial.end()
+    assert end
+    model = trial.job.model_folder if end.state == "finished" else None
+    return TrialResult(name=name, settings=point, model=model, **end.model_dump(exclude={"choice"}))
+
+
+def _verdict(
+    control: TrialResult, trials: list[TrialResult], images: int
+) -> tuple[TrialResult, str]:
+    gains = [(trial, trial.gain) for trial in trials if trial.gain]
+    if not gains:
+        why = (
+            f"{images} images cannot tell a gain from luck, which takes {FEWEST_UNITS}"
+            if trials[0].model
+            else "no trial finished"
+        )
+        return control, f"The control wins: {why}."
+    best, gain = next(((t, gain) for t, gain in gains if gain.low > 0), gains[0])
+    figures = (
+        f"{percent(best.metrics['AP'])} against {percent(control.metrics['AP'])} AP; its gain is "
+        f"at least {points(gain.low)} once {len(trials)} trials are allowed for"
+    )
+    if gain.low > 0:
+        return best, f"{best.name.capitalize()} wins: {figures}."
+    return control, f"The control wins. The best trial, {best.name}, has {figures}."

@@ -1,0 +1,159 @@
+"""Detections written image by image, as JSON, COCO results, VisDrone result files or Parquet."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, Literal, NamedTuple, TextIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dfpn_core.data.records import Floats
+from dfpn_core.detections import Detections
+from dfpn_core.location import Location
+
+ResultFormat = Literal["json", "coco", "visdrone", "parquet"]
+
+_DETECTION = pa.struct({"box": pa.list_(pa.float64()), "score": pa.float64(), "label": pa.string()})
+_SCHEMA = pa.schema(
+    {
+        "file": pa.string(),
+        "frame": pa.int64(),
+        "detections": pa.list_(_DETECTION),
+        "error": pa.string(),
+    }
+)
+_ROWS_AT_ONCE = 256
+
+
+class Result(NamedTuple):
+    file: str
+    name: str  # Unique among the results, for the files that are named after it.
+    found: Detections | None
+    error: str | None = None
+    frame: int | None = None  # Of a video, from 0.
+    picture: str | None = None
+    source_id: int | str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        rest = {"frame": self.frame, "picture": self.picture, "error": self.error}
+        detections = [] if self.found is None else self.found.to_json()
+        return {"file": self.file, "detections": detections} | {
+            k: v for k, v in rest.items() if v is not None
+        }
+
+
+Write = Callable[[Result], None]
+
+
+def image_id(stem: str) -> int | str:
+    """COCO's files are named by their ids, as 000000000139.jpg is."""
+    return int(stem) if stem.isascii() and stem.isdigit() else stem
+
+
+@contextmanager
+def writing_results(
+    folder: Location, formats: Sequence[ResultFormat], class_ids: Sequence[int]
+) -> Iterator[Write]:
+    openers = {"json": _json, "coco": _coco, "visdrone": _visdrone, "parquet": _parquet}
+    with ExitStack() as stack:
+        writers = [
+            stack.enter_context(openers[one](folder, class_ids)) for one in dict.fromkeys(formats)
+        ]
+
+        def write(result: Result) -> None:
+            for writer in writers:
+                writer(result)
+
+        yield write
+
+
+@contextmanager
+def json_list(stream: TextIO) -> Iterator[Callable[[object], None]]:
+    """Write a list an item at a time."""
+    lead = "["
+
+    def add(item: object) -> None:
+        nonlocal lead
+        stream.write(lead + json.dumps(item))
+        lead = ",\n"
+
+    try:
+        yield add
+    finally:
+        stream.write("" if lead == "[" else "]\n")
+    stream.write("[]\n" if lead == "[" else "")
+
+
+@contextmanager
+def _json_file(file: Location) -> Iterator[Callable[[object], None]]:
+    with file.writing() as draft, draft.open("w") as stream, json_list(stream) as add:
+        yield add
+
+
+@contextmanager
+def _json(folder: Location, class_ids: Sequence[int]) -> Iterator[Write]:
+    with _json_file(folder / "detections.json") as add:
+        yield lambda result: add(result.to_json())
+
+
+@contextmanager
+def _coco(folder: Location, class_ids: Sequence[int]) -> Iterator[Write]:
+    with _json_file(folder / "coco.json") as add:
+
+        def write(result: Result) -> None:
+            image = image_id(result.name) if result.source_id is None else result.source_id
+            for *box, score, label in _rows(result.found).tolist():
+                add(
+                    {
+                        "image_id": image,
+                        "category_id": class_ids[int(label)],
+                        "bbox": box,
+                        "score": score,
+                    }
+                )
+
+        yield write
+
+
+@contextmanager
+def _visdrone(folder: Location, class_ids: Sequence[int]) -> Iterator[Write]:
+    def write(result: Result) -> None:
+        if result.found is not None:
+            rows = _rows(result.found).tolist()
+            lines = (
+                ",".join(map(str, [*row, class_ids[int(label)], -1, -1])) + "\n"
+                for *row, label in rows
+            )
+            (folder / "visdrone" / f"{result.name}.txt").write("".join(lines))
+
+    yield write
+
+
+@contextmanager
+def _parquet(folder: Location, class_ids: Sequence[int]) -> Iterator[Write]:
+    rows: list[dict[str, Any]] = []
+    with (
+        (folder / "detections.parquet").writing() as draft,
+        pq.ParquetWriter(draft, _SCHEMA) as writer,
+    ):
+
+        def write(result: Result) -> None:
+            rows.append(result.to_json())
+            if len(rows) == _ROWS_AT_ONCE:
+                writer.write_table(pa.Table.from_pylist(rows, _SCHEMA))
+                rows.clear()
+
+        yield write
+        writer.write_table(pa.Table.from_pylist(rows, _SCHEMA))
+
+
+def _rows(found: Detections | None) -> Floats:
+    """x, y, w, h, score and label."""
+    if found is None:
+        return np.empty((0, 6))
+    sizes = found.boxes[:, 2:] - found.boxes[:, :2]
+    return np.column_stack(
+        [found.boxes[:, :2].round(3), sizes.round(3), found.scores.round(7), found.labels]
+    )

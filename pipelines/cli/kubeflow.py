@@ -1,0 +1,195 @@
+"""Commands for a Kubeflow cluster."""
+
+import json
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlsplit
+
+import typer
+
+from dfpn_core import DEFAULT_FLOOR, DEFAULT_MARGIN
+from dfpn_core.errors import UserError
+from pipelines import CLUSTER_RECIPES
+from pipelines.cli import options
+
+app = typer.Typer(help="The graph, on Kubeflow Pipelines.", no_args_is_help=True)
+
+_CLUSTER = "Cluster"
+Host = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL", help="By default, KF_PIPELINES_ENDPOINT.", rich_help_panel=_CLUSTER
+    ),
+]
+Namespace = Annotated[
+    str | None, typer.Option(help="Yours, on a multi-user Kubeflow.", rich_help_panel=_CLUSTER)
+]
+Image = Annotated[
+    str | None, typer.Option(help="The steps' container image.", rich_help_panel=_CLUSTER)
+]
+Account = Annotated[
+    str | None,
+    typer.Option("--service-account", help="By default, Kubeflow's.", rich_help_panel=_CLUSTER),
+]
+
+
+@app.command("compile")
+def compile_(
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the YAML.")],
+    image: Image = None,
+    manifests: Annotated[
+        bool, typer.Option("--manifests", help="As Pipeline and PipelineVersion resources.")
+    ] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Write the graph that `dfpn run` executes as a Kubeflow pipeline."""
+    from pipelines.retrain import DEFAULT_IMAGE, compile_pipeline
+
+    if out.suffix not in (".yaml", ".yml"):
+        raise UserError(f"--out must end in .yaml, not '{out.name}'.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    compile_pipeline(out, image or DEFAULT_IMAGE, manifests)
+    options.say({"file": str(out)}, f"Wrote {out}", as_json)
+
+
+@app.command("submit", help="Start one run on the cluster.")
+@app.command(
+    "schedule", help="Retrain at the times that --cron gives. Repeating it updates the schedule."
+)
+def launch(
+    context: typer.Context,
+    data: options.Sources,
+    cron: Annotated[str | None, typer.Option(help="For schedule: five fields, in UTC.")] = None,
+    recipe: options.Recipes = None,
+    overrides: options.Overrides = None,
+    minutes: options.Minutes = None,
+    workers: options.Workers = 1,
+    name: options.Name = "dfpn",
+    fresh: options.Fresh = False,
+    format_: options.Format = None,
+    group: options.Group = None,
+    rename: options.Rename = None,
+    ignore: options.Ignore = None,
+    floor: options.Floor = DEFAULT_FLOOR,
+    margin: options.Margin = DEFAULT_MARGIN,
+    host: Host = None,
+    namespace: Namespace = None,
+    image: Image = None,
+    account: Account = None,
+    as_json: options.AsJson = False,
+) -> None:
+    if (context.info_name == "schedule") != (cron is not None):
+        raise UserError("`schedule` needs --cron, such as '0 2 * * *', and `submit` takes none.")
+    from components.registry.names import require_valid_name
+    from pipelines.kubeflow import Kubeflow
+    from pipelines.retrain import DEFAULT_IMAGE
+
+    require_valid_name(name)
+    recipes, overrides = list(dict.fromkeys(recipe or CLUSTER_RECIPES)), overrides or []
+    settings = options.checked_recipes(recipes, overrides, minutes)
+    for place in [*data, *(one.start for one in settings if one.start)]:
+        _require_reachable(place)
+    arguments = {
+        "sources": data,
+        "recipes": list(map(_portable, recipes)),
+        "overrides": overrides,
+        "minutes": minutes or 0.0,
+        "workers": workers,
+        "name": name,
+        "fresh": fresh,
+        "reading": options.reading(format_, group, rename, ignore).model_dump_json(),
+        "floor": floor,
+        "margin": margin,
+    }
+    plans = [{"recipe": one.name, "gpus": workers, "global_batch": one.batch} for one in settings]
+    for plan in plans:
+        print(
+            "{recipe}: {gpus} GPUs, a global batch of {global_batch}".format(**plan),
+            file=sys.stderr,
+        )
+    kubeflow, image = Kubeflow(host, namespace), image or DEFAULT_IMAGE
+    if cron is None:
+        run = kubeflow.submit(arguments, image, account)
+        options.say({"run": run, "recipes": plans}, f"Started the run {run}.", as_json)
+    else:
+        schedule = kubeflow.schedule(arguments, image, account, cron)
+        text = f"'{name}' retrains at {cron} (UTC)."
+        options.say(schedule._asdict() | {"recipes": plans}, text, as_json)
+
+
+@app.command()
+def schedules(
+    host: Host = None, namespace: Namespace = None, as_json: options.AsJson = False
+) -> None:
+    """List the schedules."""
+    from pipelines.cli.tables import print_table
+    from pipelines.kubeflow import Kubeflow, Schedule
+
+    found = Kubeflow(host, namespace).schedules()
+    if as_json:
+        print(json.dumps([schedule._asdict() for schedule in found]))
+    else:
+        print_table(Schedule._fields, found, align="left")
+
+
+@app.command()
+def unschedule(
+    name: options.Name = "dfpn",
+    host: Host = None,
+    namespace: Namespace = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Remove a model's schedule."""
+    from pipelines.kubeflow import Kubeflow
+
+    removed = [schedule._asdict() for schedule in Kubeflow(host, namespace).unschedule(name)]
+    options.say({"removed": removed}, f"'{name}' is no longer scheduled.", as_json)
+
+
+def doctor(host: Host = None, namespace: Namespace = None, as_json: options.AsJson = False) -> None:
+    """Check storage, MLflow, Ray, GPUs and Kubeflow, and that their versions agree."""
+    from components.doctor import examine
+    from pipelines.cli.tables import print_table
+    from pipelines.cli.watch import watching
+
+    def kubeflow() -> str:
+        if not (host or os.environ.get("KF_PIPELINES_ENDPOINT")):
+            return "Not checked: neither --host nor KF_PIPELINES_ENDPOINT names a server."
+        from pipelines.kubeflow import Kubeflow
+
+        return Kubeflow(host, namespace).describe()
+
+    with watching():
+        findings = examine({"kubeflow": kubeflow})
+    is_well = all(finding.ok for finding in findings)
+    if as_json:
+        print(json.dumps({"ok": is_well, "checks": [finding.model_dump() for finding in findings]}))
+    else:
+        rows = [(one.check, "ok" if one.ok else "FAILED", one.detail) for one in findings]
+        print_table(("check", "", ""), rows, align="left")
+    if not is_well:
+        raise typer.Exit(2)
+
+
+def _require_reachable(place: str) -> None:
+    parts = urlsplit(place)
+    if parts.scheme in ("http", "https") and (parts.query or "@" in parts.netloc):
+        raise UserError(
+            "An address with a password or a query may hold a key, which everyone who sees the "
+            "run would see. Copy the file to S3 instead."
+        )
+    if not parts.scheme and not re.fullmatch(r"timm/[\w.-]+|[0-9a-f]{16}", place):
+        raise UserError(
+            f"The cluster cannot read '{place}' on this machine. Copy it to s3://BUCKET/PREFIX."
+        )
+
+
+def _portable(reference: str) -> str:
+    """A recipe's file on this machine travels as its content."""
+    from dfpn_core.recipes import built_in_names, load_recipe
+
+    is_shared = reference in built_in_names() or reference.startswith("s3://")
+    return reference if is_shared else load_recipe(reference).model_dump_json()

@@ -1,0 +1,93 @@
+"""The command that runs the whole graph on this machine."""
+
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from components import GENERATED_SCENES
+from dfpn_core import DEFAULT_FLOOR, DEFAULT_MARGIN
+from dfpn_core.errors import ServiceError, UserError
+from pipelines.cli import options
+
+_DEMO_STEPS = 250
+_DEMO_SEARCH = "search={onset_shares: [0.8], weights: [2, 3]}"
+
+
+def run(
+    data: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SRC", help=f"{options.SOURCE_HELP} Without it, runs the demo."),
+    ] = None,
+    recipe: options.Recipes = None,
+    overrides: options.Overrides = None,
+    minutes: options.Minutes = None,
+    workers: options.Workers = 1,
+    name: Annotated[str | None, typer.Option(help="The registered model's name.")] = None,
+    fresh: options.Fresh = False,
+    format_: options.Format = None,
+    group: options.Group = None,
+    rename: options.Rename = None,
+    ignore: options.Ignore = None,
+    floor: options.Floor = DEFAULT_FLOOR,
+    margin: options.Margin = DEFAULT_MARGIN,
+    as_json: options.AsJson = False,
+) -> None:
+    """Ingest, train, evaluate, register, and promote the model if it beats the champion."""
+    is_demo, overrides = not data, overrides or []
+    recipes = list(dict.fromkeys(recipe or ["dfpn-n" if is_demo else options.default_recipe()]))
+    options.checked_recipes(recipes, overrides, minutes)
+    if is_demo and minutes is None and not any(o.startswith("epochs=") for o in overrides):
+        overrides = [f"steps={_DEMO_STEPS}", *overrides]
+    arguments = {
+        "sources": data or [GENERATED_SCENES],
+        "recipes": recipes,
+        "overrides": [_DEMO_SEARCH, *overrides] if is_demo and not recipe else overrides,
+        "minutes": minutes or 0.0,
+        "workers": workers,
+        "name": name if name is not None else "dfpn-demo" if is_demo else "dfpn",
+        "fresh": fresh,
+        "reading": options.reading(format_, group, rename, ignore).model_dump_json(),
+        "floor": floor,
+        "margin": margin,
+    }
+    _execute(arguments, is_demo, as_json)
+
+
+def _execute(arguments: dict[str, Any], is_demo: bool, as_json: bool) -> None:
+    from components.conclude import stop_jobs
+    from components.events import note
+    from components.handover import RunFolder
+    from components.results import Outcome
+    from components.workspace import Workspace
+    from pipelines.cli.tables import print_outcome
+    from pipelines.cli.watch import watching
+    from pipelines.local import log_file, run_locally
+
+    logs = Workspace.from_environment().logs
+    logs.mkdir(exist_ok=True)
+    folder = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%dT%H%M%S-"), dir=logs))
+    with watching(folder) as display:
+        if is_demo:
+            note("This is the demo, on generated scenes. --data FOLDER trains on your own images.")
+        try:
+            succeeded = run_locally(arguments, folder)
+        except (KeyboardInterrupt, SystemExit):
+            stop_jobs(folder.name)
+            raise
+
+    # A run can fail and still have an outcome: one recipe gave no model, and another did.
+    with suppress(FileNotFoundError, *([] if succeeded else [ServiceError])):
+        outcome = Outcome.model_validate_json(RunFolder.of(folder.name).outcome.read_bytes())
+        options.show(outcome, print_outcome, as_json)
+    if display.mistakes:
+        raise UserError(display.mistakes[0])
+    if not succeeded:
+        failure = RunFolder.of(folder.name).failure
+        cause = failure.read_bytes().decode() if failure.is_file() else "A step was killed."
+        print(f"The pipeline failed. {cause}\nIts log: {log_file(folder)}", file=sys.stderr)
+        raise typer.Exit(1)

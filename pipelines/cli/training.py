@@ -1,0 +1,98 @@
+"""Commands that train without registering."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pipelines.cli import options
+
+
+def train(
+    data: options.Sources,
+    recipe: options.OneRecipe = None,
+    overrides: options.Overrides = None,
+    minutes: options.Minutes = None,
+    workers: options.Workers = 1,
+    fresh: options.Fresh = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Train a model folder."""
+    (settings,) = options.checked_recipes(
+        [recipe or options.default_recipe()], overrides or [], minutes
+    )
+
+    from components.ingest import ingest
+    from components.results import Training
+    from components.train import train
+    from pipelines.cli.tables import print_trained
+    from pipelines.cli.watch import watching
+
+    with watching():
+        trained = train(
+            ingest(data), settings, Training(minutes=minutes, workers=workers, fresh=fresh)
+        )
+    options.show(trained, print_trained, as_json)
+
+
+def tune(
+    data: options.Sources,
+    recipe: options.OneRecipe = None,
+    overrides: options.Overrides = None,
+    minutes: Annotated[float | None, typer.Option(help="The whole search's budget.")] = None,
+    workers: options.Workers = 1,
+    fresh: options.Fresh = False,
+    name: Annotated[str, typer.Option(help="The MLflow experiment.")] = "dfpn",
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", file_okay=False, help="Copy the winner, its recipe and the plot here."
+        ),
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Search level supervision, or the recipe's own search space, for the best model."""
+    (settings,) = options.checked_recipes(
+        [recipe or options.default_recipe()], overrides or [], minutes
+    )
+
+    from components.ingest import ingest
+    from components.results import Training
+    from components.train import train
+    from components.tune import copy_results
+    from dfpn_core.search.space import with_search
+    from pipelines.cli.tables import print_trained
+    from pipelines.cli.watch import watching
+
+    with watching():
+        training = Training(minutes=minutes, workers=workers, fresh=fresh)
+        trained = train(ingest(data), with_search(settings), training, name)
+        if out:
+            trained = copy_results(trained, out)
+    if as_json:
+        fields = trained.model_dump(mode="json")
+        search = fields.pop("search")
+        print(json.dumps(fields | search, indent=2))
+    else:
+        print_trained(trained)
+
+
+def recipes(
+    name: Annotated[str | None, typer.Argument(help="Print this recipe in full.")] = None,
+    overrides: options.Overrides = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """List the built-in recipes, or print one as YAML to start your own from."""
+    from dfpn_core.recipes import as_yaml, built_in_names, load_recipe
+    from pipelines.cli.tables import print_table
+
+    if name:
+        recipe = load_recipe(name, overrides or [])
+        options.say(recipe.model_dump(mode="json"), as_yaml(recipe), as_json)
+        return
+    descriptions = {name: load_recipe(name).description for name in built_in_names()}
+    if as_json:
+        print(json.dumps(descriptions))
+    else:
+        print_table(("recipe", "description"), descriptions.items(), align="left")

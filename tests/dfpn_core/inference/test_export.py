@@ -1,0 +1,73 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from PIL import Image
+
+import dfpn_core
+from dfpn_core.errors import UserError
+from dfpn_core.inference import export
+from dfpn_core.recipes import load_recipe
+from tests.support import TINY_DMFFPN, assert_same_boxes, finish, in_fp32, tiny_job
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def dmffpn(dataset, tmp_path_factory):
+    recipe = load_recipe("dmffpn-r18", [*TINY_DMFFPN, "steps=30"])
+    return finish(tiny_job(dataset, tmp_path_factory.mktemp("run"), recipe=recipe))
+
+
+@pytest.mark.parametrize(("detector", "nms"), [("model", "--no-nms"), ("dmffpn", "--nms")])
+def test_an_export_gives_pytorchs_boxes_at_any_size(call, request, scenes, tmp_path, detector, nms):
+    folder, file = in_fp32(request.getfixturevalue(detector), tmp_path), tmp_path / "fleet.onnx"
+    assert call("export", folder, "--out", file, nms, "--json")["file"] == str(file)
+    graph = onnx.load(file)
+    assert json.loads({one.key: one.value for one in graph.metadata_props}["classes"]) == [
+        "car",
+        "person",
+        "truck",
+    ]
+    assert ("NonMaxSuppression" in {node.op_type for node in graph.graph.node}) == (nms == "--nms")
+    assert b"dfpn_core/" not in file.read_bytes()
+
+    scene = Image.open(scenes / "val/scene-val-0000.jpg")
+    images = [scene, scene.resize((501, 333)), scene.crop((0, 0, 31, 200))]
+    assert_same_boxes(
+        *(dfpn_core.load(one).predict(images, min_score=0.02) for one in (folder, file))
+    )
+
+
+def test_the_manuals_script_needs_only_onnxruntime(model, scenes, tmp_path):
+    folder = in_fp32(model, tmp_path)
+    export.export_onnx(type(model)(folder), tmp_path / "model.onnx", nms=True)
+    Image.open(scenes / "val/scene-val-0000.jpg").save(tmp_path / "photo.jpg")
+    manual = (Path(__file__).parents[3] / "docs/using.md").read_text()
+    (script,) = (
+        block
+        for block in re.findall(r"```python\n(.*?)```", manual, re.S)
+        if "onnxruntime" in block
+    )
+    script += "\nimport sys; assert not {'torch', 'dfpn_core'} & set(sys.modules)"
+    lines = subprocess.check_output(
+        [sys.executable, "-c", script], cwd=tmp_path, text=True
+    ).splitlines()
+    (expected,) = dfpn_core.load(folder).predict(tmp_path / "photo.jpg")
+    assert [line.split()[0] for line in lines] == expected.names != []
+    assert np.allclose(json.loads(lines[0].split(maxsplit=2)[2]), expected.boxes[0], atol=0.6)
+
+
+def test_an_export_that_disagrees_is_not_written(model, tmp_path, monkeypatch):
+    suppression = export._onnx_suppression
+    monkeypatch.setattr(
+        export, "_onnx_suppression", lambda b, s, most, iou, low: suppression(b, s, most, iou, iou)
+    )
+    with pytest.raises(UserError, match="not written"):
+        export.export_onnx(model, tmp_path / "model.onnx", nms=True)
+    assert not list(tmp_path.glob("*.onnx"))

@@ -1,0 +1,110 @@
+"""Several workers, as plain processes over gloo."""
+
+import pytest
+import torch
+from torch import distributed, multiprocessing
+
+from dfpn_core.data.batches import TrainingData
+from dfpn_core.data.dataset import Dataset
+from dfpn_core.data.shards import Shards
+from dfpn_core.device import Compute
+from dfpn_core.location import CacheSpace
+from dfpn_core.models.build import build_detector
+from dfpn_core.recipes import load_recipe
+from dfpn_core.training.learner import Learner
+from dfpn_core.training.loop import train
+from dfpn_core.training.schedule import Timeline
+from dfpn_core.training.team import Team
+from tests.support import TINY, TINY_DMFFPN, ingested, tiny_job, write_image, write_voc
+
+RECIPES = {
+    "dfpn-n": (*TINY, "level_supervision.onset_epoch=0"),
+    "dmffpn-r18": (*TINY_DMFFPN, "batch=4"),
+}
+
+
+def on_team(size, folder, work, *arguments):
+    """What `work(team, folder, *arguments)` returns on each worker."""
+    multiprocessing.start_processes(_member, (size, folder, work, arguments), size)
+    return [torch.load(folder / f"{rank}.pt") for rank in range(size)]
+
+
+def _member(rank, size, folder, work, arguments):
+    torch.set_num_threads(1)
+    store = distributed.FileStore(str(folder / "meeting"), size)
+    distributed.init_process_group("gloo", store=store, rank=rank, world_size=size)
+    torch.save(work(Team(distributed.group.WORLD), folder, *arguments), folder / f"{rank}.pt")
+    distributed.destroy_process_group()
+
+
+def gradients(team, folder, index):
+    found = {}
+    for name, settings in RECIPES.items():
+        recipe = load_recipe(name, [*settings, "precision=fp32"])
+        torch.manual_seed(0)
+        learner = Learner(build_detector(recipe.model, 3), recipe, Compute.choose("fp32"), team)
+        learner.detector.eval()  # Batch norm is frozen.
+        (passes,) = learner.feed(
+            TrainingData(Dataset.open(index), recipe, CacheSpace(folder, 0)), [3]
+        )
+        figures = learner.step(3, Timeline(recipe, 6), passes)
+        found[name] = [parameter.grad for parameter in learner.detector.parameters()]
+        found[name, "level weights"] = [value for key, value in figures.items() if "level" in key]
+    return found
+
+
+@pytest.mark.slow
+def test_two_workers_give_one_workers_gradient(dataset, tmp_path):
+    alone = gradients(Team(), tmp_path, dataset.location)
+    assert all(max(gradient.abs().max() for gradient in alone[name]) > 0.01 for name in RECIPES)
+    for together in on_team(2, tmp_path, gradients, dataset.location):
+        torch.testing.assert_close(together, alone, atol=1e-5, rtol=1e-5)
+
+
+def train_both(team, folder, index):
+    """Returns how often this worker read each image for scoring."""
+    read, dataset, reads = Shards.read, Dataset.open(index), []
+    val = {record.image for record in dataset.split("val")}
+    Shards.read = lambda self, image: reads.extend({image} & val) or read(self, image)
+    for name, settings in RECIPES.items():
+        job = tiny_job(
+            dataset, folder / name, recipe=load_recipe(name, [*settings, "batch=1", "epochs=1"])
+        )
+        assert list(train(job, team, CacheSpace(folder, 0)))[-1].val_ap is not None
+    return len(reads)
+
+
+@pytest.mark.slow
+def test_two_workers_with_a_batch_of_one_empty_images_and_one_to_validate(tmp_path):
+    for name in "train/a", "train/b", "train/empty1", "train/empty2", "val/c":
+        write_image(tmp_path / f"data/{name}.jpg")
+        write_voc(tmp_path / f"data/{name}.xml", *[[]] * ("empty" in name))
+    dataset, _ = ingested(tmp_path / "data", tmp_path / "store")
+    assert sum(on_team(2, tmp_path, train_both, dataset.location)) == len(RECIPES)
+    assert all((tmp_path / name / "model/model.json").exists() for name in RECIPES)
+
+
+def train_with_a_break(team, folder, index):
+    for name, stops in ("whole", []), ("resumed", [3]):
+        job = tiny_job(Dataset.open(index), folder / name, "batch=6", "precision=fp32")
+        for stop in *stops, None:
+            steps = train(job, team, CacheSpace(folder, 0))
+            next((progress for progress in steps if progress.step == stop), None)
+            steps.close()
+
+
+@pytest.mark.slow
+def test_three_workers_resume_bit_for_bit(dataset, tmp_path):
+    on_team(3, tmp_path, train_with_a_break, dataset.location)
+    assert len({file.read_bytes() for file in tmp_path.glob("*/model/model.safetensors")}) == 1
+
+
+@pytest.mark.parametrize(("size", "passes"), [(4, 1), (3, 2), (2, 2), (1, 4)])
+def test_a_team_that_lost_workers_keeps_the_batch_and_the_size_of_a_pass(size, passes, monkeypatch):
+    shares = []
+    monkeypatch.setattr(Team, "size", size)
+    for rank in range(size):
+        monkeypatch.setattr(Team, "rank", rank)
+        shares += Team(full_size=4).share(16, None)
+    assert (len(shares), max(map(len, shares)) <= 4) == (size * passes, True)
+    assert sorted(slot for share in shares for slot in share) == list(range(16))

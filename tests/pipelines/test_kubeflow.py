@@ -1,0 +1,93 @@
+"""`dfpn pipeline`, through the real kfp client."""
+
+from collections import defaultdict
+
+import pytest
+
+from dfpn_core.recipes import as_yaml, load_recipe
+from tests.pipelines.kubeflow_api import NAMESPACE, TOKEN, handler_for
+from tests.servers import serving
+
+DATA = "--data", "s3://fleet/flights"
+
+
+@pytest.fixture
+def kubeflow(real_data, monkeypatch):
+    with serving(handler_for(real_data / "schemas/kfp-api.swagger.json")) as server:
+        server.stored, server.invalid, server.refusal = defaultdict(dict), [], None
+        monkeypatch.setenv("KF_PIPELINES_ENDPOINT", server.url)
+        monkeypatch.setenv("KF_PIPELINES_TOKEN", TOKEN)
+        yield server
+    assert server.invalid == []
+
+
+@pytest.fixture
+def pipeline(call, kubeflow):
+    return lambda *arguments, **options: call(
+        "pipeline", *arguments, "--namespace", NAMESPACE, **options
+    )
+
+
+def test_submit_sends_the_graph_and_says_what_will_train(pipeline, kubeflow, tmp_path):
+    said = pipeline("submit", *DATA, "--workers", 4, "--image", "fleet:2")
+    assert "dfpn-m: 4 GPUs, a global batch of 16" in said
+    (run,) = kubeflow.stored["run"].values()
+    parameters, spec = run["runtime_config"]["parameters"], run["pipeline_spec"]
+    assert (parameters["recipes"], parameters["sources"]) == (["dfpn-m", "dmffpn-r50"], [DATA[1]])
+    assert (
+        parameters.keys() == spec["pipeline_spec"]["root"]["inputDefinitions"]["parameters"].keys()
+    )
+    assert (
+        "fleet:2" in str(spec),
+        "dfpn-ray" in str(spec["platform_spec"]),
+        TOKEN in str(parameters),
+    ) == (True, True, False)
+
+    mine = load_recipe("dfpn-n", ["seed=7"])
+    (tmp_path / "mine.yaml").write_text(as_yaml(mine))
+    started = pipeline("submit", *DATA, "--recipe", tmp_path / "mine.yaml", "--json")
+    (sent,) = kubeflow.stored["run"][started["run"]]["runtime_config"]["parameters"]["recipes"]
+    assert (load_recipe(sent), len(kubeflow.stored["experiment"])) == (mine, 1)
+
+
+def test_a_schedule_is_updated_listed_and_removed_across_pages(pipeline, kubeflow):
+    stored = kubeflow.stored["recurring_run"]
+    for number in range(3):
+        stored[f"other{number}"] = {
+            "recurring_run_id": f"other{number}",
+            "display_name": "Someone else's",
+        }
+    pipeline("schedule", *DATA, "--cron", "0 2 * * *")
+    pipeline("schedule", *DATA, "--cron", "0 3 * * *", "--name", "boats")
+    latest = pipeline("schedule", *DATA, "--cron", "30 4 * * 1", "--json")
+    listed = [(one["name"], one["cron"], one["status"]) for one in pipeline("schedules", "--json")]
+    assert listed == [("boats", "0 0 3 * * *", "ENABLED"), ("dfpn", "0 30 4 * * 1", "ENABLED")]
+    assert (stored[latest["id"]]["max_concurrency"], stored[latest["id"]]["no_catchup"]) == (
+        "1",
+        True,
+    )
+
+    pipeline("unschedule")
+    assert (len(stored), "those there are: boats" in pipeline("unschedule", status=2)) == (4, True)
+
+
+def test_an_update_that_fails_or_would_overlap_leaves_the_old_schedule(pipeline, kubeflow):
+    old = pipeline("schedule", *DATA, "--cron", "0 2 * * *", "--json")["id"]
+    update = "schedule", *DATA, "--cron", "0 3 * * *"
+    kubeflow.refusal = "The database is down"
+    assert "Kubeflow answered 500" in pipeline(*update, status=2)
+    kubeflow.refusal = None
+    for number, state in enumerate(["SUCCEEDED", "FAILED", "RUNNING"]):
+        kubeflow.stored["run"][number] = {
+            "run_id": f"r{number}",
+            "recurring_run_id": old,
+            "state": state,
+        }
+    assert "r2 of this schedule has not finished" in pipeline(*update, status=2)
+    assert list(kubeflow.stored["recurring_run"]) == [old]
+
+
+def test_a_wrong_token_or_cron_is_explained(pipeline, monkeypatch):
+    assert "five fields" in pipeline("schedule", *DATA, "--cron", "nightly", status=2)
+    monkeypatch.setenv("KF_PIPELINES_TOKEN", "stale")
+    assert "Check KF_PIPELINES_TOKEN" in pipeline("submit", *DATA, status=2)

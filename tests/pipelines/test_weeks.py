@@ -1,0 +1,74 @@
+"""A team's weeks of retraining, each a `dfpn run` on the same folder."""
+
+import re
+import shutil
+
+import pytest
+
+from dfpn_core.data.scenes import write_scenes
+from tests.support import TINY, dfpn_json, sets
+
+pytestmark = pytest.mark.slow
+
+
+def test_each_week_gets_its_verdict(tmp_path):
+    pool, data = tmp_path / "pool", tmp_path / "python3 données 100%"
+    write_scenes(pool, {"train": 40, "val": 4, "test": 24})
+    # Traps: kfp rewrites "python3" and {{$.x}} in parameters; a user's package could shadow ours.
+    (tmp_path / "components").mkdir()
+    (tmp_path / "components/__init__.py").write_text("raise SystemExit('shadowed')")
+    here = {"cwd": tmp_path, "DFPN_HOME": ""}
+
+    def deliver(pattern, folder):
+        (data / folder).mkdir(parents=True, exist_ok=True)
+        for file in pool.glob(pattern):
+            shutil.copy(file, data / folder)
+
+    def week(steps, *settings, trucks=False):
+        classes = ("--rename", "truck={{$.python3}}") if trucks else ("--ignore", "truck")
+        options = "--data", f"./{data.name}", "--recipe", "dfpn-n", *classes, "--margin", 0.1
+        outcome = dfpn_json(
+            "run", *options, *sets(*TINY, "batch=8", f"steps={steps}", *settings), **here
+        )
+        return (outcome["version"], outcome["verdict"], outcome["champion"]), outcome
+
+    deliver("val/*", "val"), deliver("test/*", "test"), deliver("train/*-000[01].*", "train/may")
+    standing, outcome = week(50)
+    assert standing == (1, "promoted", 1)
+    assert outcome["report"].startswith(str(tmp_path / ".dfpn"))
+
+    deliver("train/*-00[12]?.*", "train/june")  # More data.
+    assert week(100)[0] == (2, "promoted", 2)
+
+    label = data / "train/june/scene-train-0010.xml"  # A fix that keeps the file's size.
+    label.write_text(
+        re.sub(r"\d(?=</xmax>)", lambda digit: str(int(digit[0]) ^ 1), label.read_text(), count=1)
+    )
+    standing, fixed = week(100)
+    assert (standing, fixed["unchanged"]) == ((3, "rejected", 2), False)
+
+    deliver("train/*-003?.jpg", "train/july")  # A flight whose labels have not come.
+    standing, outcome = week(100)
+    assert (standing, outcome["unchanged"], outcome["data"]["unlabelled"]) == (
+        (3, "rejected", 2),
+        True,
+        10,
+    )
+
+    deliver("train/*-003?.xml", "train/july")  # A new class.
+    standing, outcome = week(100, trucks=True)
+    assert (standing, outcome["data"]["classes"][-1]) == ((4, "promoted", 4), "{{$.python3}}")
+
+    warm = "start=models:/dfpn@champion"
+    assert week(100, warm, trucks=True)[0] == (5, "promoted", 5)
+
+    assert dfpn_json("models", "rollback", **here)["champion"] == 4
+    assert week(100, warm, trucks=True)[0] == (5, "held", 4)
+    dfpn_json("models", "release", **here)
+    standing, outcome = week(100, warm, trucks=True)
+    assert standing == (5, "promoted", 5)
+
+    scores = dfpn_json(
+        "evaluate", "--data", outcome["data"]["version"], "--model", "models:/dfpn@champion", **here
+    )
+    assert scores["metrics"] == pytest.approx(outcome["metrics"])
