@@ -48,6 +48,21 @@ def last_step_logged(cluster):
     return int(re.findall(r'"done":(\d+)', cluster.logs(job["submission_id"]))[-1])
 
 
+# First, since Ray keeps a killed job's claim on the machines for three minutes.
+def test_jobs_that_do_not_fit_together_take_turns_and_waiting_has_a_limit(cluster, scenes):
+    environment = cluster.environment() | {"DFPN_WAIT_MINUTES": 0.7}
+    with Command(*training(scenes, 500), **environment) as first:
+        first.wait_for(lambda: starts(first))
+        assert dfpn_json(*training(scenes, 5), **environment)["steps"] == 5
+        assert first.result()["steps"] == 500
+    process = dfpn(*training(scenes, 6), **environment | {"DFPN_WAIT_MINUTES": 0.01})
+    assert (process.returncode, "got no resources" in process.stderr, live_jobs(cluster)) == (
+        2,
+        True,
+        [],
+    )
+
+
 @pytest.mark.parametrize("victim", ["worker", "node"])
 def test_training_survives_the_loss_of_a(victim, cluster, scenes):
     environment = cluster.environment() | {"DFPN_CHECKPOINT_SECONDS": INTERVAL_S}
@@ -63,9 +78,7 @@ def test_training_survives_the_loss_of_a(victim, cluster, scenes):
             cluster.worker if victim == "node" else cluster.worker.processes("RayTrainWorker")[0]
         ).kill()
         command.wait_for(lambda: len(starts(command)) > 1)
-        print(
-            f"\nWent on after {time.monotonic() - killed:.0f} s: {saved=} {reached=} {starts(command)}"
-        )
+        print(f"\n{time.monotonic() - killed:.0f} s: {saved=} {reached=} {starts(command)}")
         trained = command.result()
     (_, before), (resumed, after), *_ = starts(command)
     assert (before, after, trained["steps"]) == (2, 1 if victim == "node" else 2, 300)
@@ -79,7 +92,7 @@ def test_a_search_on_the_cluster_survives_the_loss_of_its_driver(cluster, scenes
     search = sets(
         *TINY,
         "steps=160",
-        "search={onset_shares: [0.2], weights: [2, 3, 4], method: optuna, early_stopping: false}",
+        "search={onset_shares: [0.2], weights: [2, 3, 4]}",
     )
     with Command("tune", "--data", scenes, "--recipe", "dfpn-n", *search, **environment) as command:
         command.wait_for(
@@ -176,19 +189,4 @@ def test_a_job_without_progress_is_replaced(cluster, scenes):
         )
         worker.suspend()
         command.wait_for(lambda: "no progress" in command.said)
-        worker.kill()
         assert command.result()["steps"] == 150
-
-
-def test_jobs_that_do_not_fit_together_take_turns_and_waiting_has_a_limit(cluster, scenes):
-    environment = cluster.environment() | {"DFPN_WAIT_MINUTES": 0.7}
-    with Command(*training(scenes, 500), **environment) as first:
-        first.wait_for(lambda: starts(first))
-        assert dfpn_json(*training(scenes, 5), **environment)["steps"] == 5
-        assert first.result()["steps"] == 500
-    process = dfpn(*training(scenes, 6), **environment | {"DFPN_WAIT_MINUTES": 0.01})
-    assert (process.returncode, "got no resources" in process.stderr, live_jobs(cluster)) == (
-        2,
-        True,
-        [],
-    )

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from dfpn_core.device import Compute
+from tests import real_sets
 from tests.support import dfpn_json
 
 SLOWDOWN = 2 if Compute.choose().dtype == torch.float32 else 1
@@ -52,3 +53,29 @@ def test_the_better_of_two_detectors_is_promoted(real_data):
     worse, better = sorted(outcome["candidates"], key=coco_ap)
     assert {worse["version"], better["version"]} == {1, 2}
     assert (outcome["promoted"], outcome["champion"]) == (True, better["version"])
+
+
+def test_all_of_visdrone_has_its_published_counts(real_data, tmp_path):
+    ingested = dfpn_json(
+        "ingest", real_sets.visdrone(real_data, tmp_path / "data", ["train", "val", "test-dev"])
+    )
+    counts = [
+        (split["images"], split["objects"], split["ignored"])
+        for split in ingested["splits"].values()
+    ]
+    # Of train's three rows without height, one is an object and two are regions.
+    assert counts == [(6471, 343_205 - 1, 8813 - 2), (548, 38_759, 1378), (1610, 75_102, 2180)]
+    assert (len(ingested["skipped"]), ingested["splits"]["val"]["sharing_group_with_train"]) == (
+        3,
+        28,
+    )
+
+
+def test_all_of_uavdt_has_its_published_counts(real_data, tmp_path):
+    ingested = dfpn_json("ingest", real_sets.uavdt(real_data, tmp_path / "data"))
+    train, val, test = (
+        (split["images"], split["objects"]) for split in ingested["splits"].values()
+    )
+    # It has no val, so some of train's sequences become one.
+    assert (train[0] + val[0], train[1] + val[1], *test) == (23_829, 422_911, 16_580, 375_884)
+    assert (ingested["skipped"], ingested["splits"]["val"]["sharing_group_with_train"]) == ([], 0)

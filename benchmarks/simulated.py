@@ -7,7 +7,7 @@ import numpy as np
 from dfpn_core.data.records import Record
 from dfpn_core.detections import Detections
 
-# A model's skill on a sequence varies by this much: about 3 AP, and independently between models.
+# A model's skill on a sequence varies by this much, independently between models.
 SEQUENCE_SPREAD = 0.1
 
 
@@ -18,7 +18,7 @@ def detections(
     rng: np.random.Generator,
     each: int | None = None,
 ) -> list[Detections]:
-    """More skill finds more objects, more exactly and more surely; 0 scores about 30 AP.
+    """More skill finds more objects, more exactly and more surely; 0 scores about 45 AP.
 
     Each image has as many false alarms as a third of its objects, or enough to have `each` rows.
     """

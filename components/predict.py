@@ -1,6 +1,5 @@
 """Predicting on files, folders and S3 prefixes, and saving the results."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path, PurePath
@@ -31,19 +30,17 @@ class PredictOptions(BaseModel):
     formats: list[ResultFormat] = ["json"]
     pictures: bool = True
 
-    def file_predictor(self, model: Path, cache: Path) -> FilePredictor:
+    def file_predictor(self, model: Path) -> FilePredictor:
         keep_freed_memory()
         pictures = self.out if self.pictures else None
-        return FilePredictor(dfpn_core.load(model), self.min_score, self.tile, pictures, cache)
+        return FilePredictor(dfpn_core.load(model), self.min_score, self.tile, pictures)
 
 
 def predict(model: Path, references: Sequence[str], options: PredictOptions) -> Iterator[Result]:
     """A result for each image or frame, as it is ready."""
     inputs, report = _named(_files(references)), ProgressReporter("predict")
     with ExitStack() as stack:
-        on_files = options.file_predictor(
-            model, Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        )
+        on_files = options.file_predictor(model)
         if _suits_the_cluster(inputs, options):
             from components.cluster.predict import predict_on_cluster
 

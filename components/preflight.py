@@ -54,7 +54,9 @@ def preflight(
     described = [(recipe.model_dump(mode="json"), _checked(recipe, data)) for recipe in settings]
     code = source_hash(), version("dfpn")
     fingerprint = content_name([data.version, described, training.minutes, gate.model_dump(), code])
-    has_work = training.fresh or not _repeat_outcome(name, fingerprint, champions.mark(champion))
+    has_work = training.fresh or not _repeat_outcome(
+        data, name, fingerprint, champions.mark(champion)
+    )
     return Plan(
         data=data,
         name=name,
@@ -65,7 +67,7 @@ def preflight(
     )
 
 
-def _repeat_outcome(name: str, fingerprint: str, ledger_entry: str) -> bool:
+def _repeat_outcome(data: DataSummary, name: str, fingerprint: str, ledger_entry: str) -> bool:
     """If the last run that wholly succeeded had this plan, its outcome becomes this run's."""
     try:
         last = Success.model_validate_json(last_success(name).read_bytes())
@@ -79,7 +81,7 @@ def _repeat_outcome(name: str, fingerprint: str, ledger_entry: str) -> bool:
         f"Its verdict: {last.outcome.reason}"
     )
     outcome = last.outcome.model_copy(
-        update={"unchanged": True, "promoted": False, "reason": reason}
+        update={"unchanged": True, "promoted": False, "reason": reason, "data": data}
     )
     RunFolder.of().outcome.write(outcome.model_dump_json())
     note("Nothing has changed since the last run. --fresh trains anew.")
@@ -93,12 +95,10 @@ def _checked(recipe: Recipe, data: DataSummary) -> str | None:
     if not recipe.start:
         return None
     from components.starts import fetch_start
-    from dfpn_core.models.build import build_detector
-    from dfpn_core.models.starts.reading import read_start
-    from dfpn_core.models.starts.transfer import load_start
     from dfpn_core.training.job import weights_hash
+    from dfpn_core.training.starting import starting_detector
 
     start = fetch_start(recipe) or Path()
-    load_start(build_detector(recipe.model, len(data.classes)), data.classes, read_start(start))
+    starting_detector(recipe, data.classes, start)
     # Were the champion's weights to count, each promotion would make the next run retrain.
     return None if recipe.start.startswith("models:") else weights_hash(start)

@@ -32,6 +32,8 @@ def promote(plan: Plan, entrants: list[Candidate | Failure]) -> Verdict:
         note("Another run has changed the champion meanwhile, so the gate runs again.")
     if decision.verdict != "champion":
         registry.tag(plan.name, version, {"verdict": decision.verdict, "reason": decision.reason})
+    elif met and "verdict" not in registry.version(plan.name, version).tags:  # After a crash.
+        registry.tag(plan.name, version, {"verdict": met.action, "reason": met.reason})
     for other in (candidate for candidate in candidates if candidate.version != version):
         if "verdict" not in registry.version(plan.name, other.version).tags:
             reason = f"Version {version} of the same run scored higher on val."

@@ -5,7 +5,7 @@ from http.client import HTTPException
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
-from components.downloads import download
+from components.downloads import download, without_secrets
 from components.events import note
 from components.locks import exclusively
 from components.models import find_model
@@ -38,9 +38,10 @@ def fetch_start(recipe: Recipe) -> Path | None:
     except (OSError, HTTPException, ValueError, UserError) as error:
         reason = str(error).strip().partition("\n")[0].rstrip(".")
         raise UserError(
-            f"Cannot get {start}, the starting weights of {recipe.name}: {reason}. Supply the file "
+            f"Cannot get {without_secrets(start)}, the starting weights of {recipe.name}: "
+            f"{reason}. Supply the file "
             "with --set start=PATH, or train from scratch with --set start=null."
-        ) from error
+        ) from None
 
 
 def _require_whole(path: Path) -> Path:

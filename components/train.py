@@ -1,20 +1,23 @@
 """The train step: a dataset and a recipe become a model folder, by a search if it has one."""
 
+import os
 import traceback
 from functools import partial
 
+from components import RUN_VARIABLE
 from components.cluster.capacity import shape_of
-from components.cluster.jobs import heavy
+from components.cluster.jobs import heavy, stop_work
 from components.cluster.workers import Work, run_work
+from components.downloads import without_secrets
 from components.events import note
-from components.handover import describe
+from components.handover import RunFolder, describe
 from components.locks import exclusively
 from components.models import reachable
 from components.results import Failure, Plan, Search, Trained, Training
 from components.starts import fetch_start
 from components.workspace import Limits, Workspace
 from dfpn_core.data.ingest.summary import DataSummary
-from dfpn_core.errors import UserError
+from dfpn_core.errors import ServiceError, UserError
 from dfpn_core.models.folder import CARD, ModelCard
 from dfpn_core.recipe import Recipe
 from dfpn_core.recipes import load_recipe
@@ -36,6 +39,7 @@ def train(data: DataSummary, recipe: Recipe, training: Training, name: str = "df
 
         registry = tune.checked(recipe, name)
     start = fetch_start(recipe)
+    recipe = recipe.model_copy(update={"start": recipe.start and without_secrets(recipe.start)})
     key = run_key(data.version, recipe, training.minutes, start)
     job = TrainingJob(
         key=key,
@@ -50,10 +54,12 @@ def train(data: DataSummary, recipe: Recipe, training: Training, name: str = "df
     with exclusively(
         workspace.home / "locks" / key, f"Another process is training run {key}; waiting for it."
     ):
-        if reused := not training.fresh and result.is_file():
+        if training.fresh:
+            _discard(job)
+        if reused := result.is_file():
             note(f"Run {key} has finished before, so its model is used. --fresh trains anew.")
         else:
-            heavy(carry_out, key, job=job, workers=training.workers, fresh=training.fresh)
+            heavy(carry_out, key, job=job, workers=training.workers)
 
     search, model = None, job.model_folder
     if recipe.search:
@@ -77,17 +83,27 @@ def train_in_pipeline(plan: Plan, recipe: str) -> Trained | Failure:
     settings = load_recipe(recipe, plan.training.overrides)
     try:
         return train(plan.data, settings, plan.training, plan.name)
+    except ServiceError:  # Not this recipe's fault, and the step's retry may find it over.
+        raise
     except Exception as error:
         traceback.print_exc()
         is_mistake = isinstance(error, UserError)
         return Failure(recipe=settings.name, failure=describe(error), is_mistake=is_mistake)
 
 
-def carry_out(job: TrainingJob, workers: int, fresh: bool) -> None:
+def _discard(job: TrainingJob) -> None:
+    """Once a pipeline run, so that a step's retry keeps what its first try has trained."""
+    done = RunFolder.of().location / f"discarded-{job.key}" if RUN_VARIABLE in os.environ else None
+    if not (done and done.is_file()):
+        stop_work(job.key)
+        job.folder.remove()
+    if done:
+        done.write("")
+
+
+def carry_out(job: TrainingJob, workers: int) -> None:
     """The heavy part, on this machine or in a job."""
     shape = shape_of(workers)
-    if fresh:
-        job.folder.remove()
     if job.checkpoints.files() or (job.folder / "control").files():
         note(f"Resuming run {job.key}. --fresh starts anew.")
     if workers > job.recipe.batch:

@@ -218,8 +218,15 @@ class Recipe(Settings):
     validation: ValidationSettings = ValidationSettings()
     detection: DetectionSettings = DetectionSettings()
     precision: Precision = "auto"
+    compile: Literal["auto", "never", "always", "cuda_graphs"] = "auto"
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     search: SearchSettings | None = None
+
+    @model_validator(mode="after")
+    def _only_dfpn_compiles(self) -> Self:
+        if self.compile not in ("auto", "never") and not isinstance(self.model, DfpnSettings):
+            raise ValueError(f"compile is for DFPN, not {self.model.kind}")
+        return self
 
     @model_validator(mode="after")
     def _level_supervision_can_happen(self) -> Self:

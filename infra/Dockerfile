@@ -17,6 +17,12 @@ COPY . .
 RUN pip install --constraint constraints.txt '.[server]'
 
 FROM ${BASE}
+ARG DEVICE=cuda
+# torch.compile builds its GPU launchers with the C compiler.
+RUN if [ "$DEVICE" = cuda ]; then \
+      apt-get update && apt-get install --yes --no-install-recommends gcc libc6-dev \
+      && rm -rf /var/lib/apt/lists/*; \
+    fi
 # Without that file, Ray asks three clouds' metadata services where it is.
 RUN useradd --uid 10001 --user-group --create-home dfpn \
  && echo '{}' > /home/dfpn/ray_bootstrap_config.yaml \

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import BaseModel, validate_call
 from pydantic_core import to_json
 
-from components.cluster.lease import Lease, UnwatchedError
+from components.cluster.lease import Sign, UnwatchedError, lease_of
 from components.events import Event, emit
 from components.workspace import JOB_VARIABLE
 from dfpn_core.errors import ServiceError, UserError
@@ -35,7 +35,7 @@ def code_version() -> str:
 
 def main() -> None:
     folder = Location(os.environ[JOB_VARIABLE])
-    threading.Thread(target=_end_when_abandoned, args=[Lease(folder)], daemon=True).start()
+    threading.Thread(target=_end_when_abandoned, args=[lease_of(folder)], daemon=True).start()
     try:
         request = _read(folder)
         function = getattr(importlib.import_module(request.module), request.function)
@@ -63,9 +63,9 @@ def _read(folder: Location) -> Request:
     return request
 
 
-def _end_when_abandoned(lease: Lease) -> None:
+def _end_when_abandoned(lease: Sign) -> None:
     """Training stops by itself after one limit, with a checkpoint. This ends all other work."""
-    while not lease.has_lapsed(limits=3):
+    while lease.silence_s() < 3 * lease.limit_s:
         time.sleep(1)
     print("No step has watched this job for a while, so it ends.", flush=True)
     os._exit(1)

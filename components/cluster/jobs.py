@@ -58,8 +58,16 @@ def heavy(function: Callable[..., Result], key: str, **arguments: Any) -> Result
         note(
             f"The job {job} failed, and the next goes on from its checkpoint. {ending.explanation}"
         )
-        arguments |= {"fresh": False} if "fresh" in arguments else {}
     result: Result = TypeAdapter(get_type_hints(function)["return"]).validate_json(
         (folder / RESULT).read_bytes()
     )
     return result
+
+
+def stop_work(key: str) -> None:
+    if cluster := Workspace.from_environment().cluster:
+        from components.cluster.jobs_api import JobsApi
+
+        api = JobsApi(cluster)
+        if job := api.live(f"dfpn-{key}"):
+            api.stop(job)

@@ -1,7 +1,9 @@
 """Ray's Jobs API: submitting a job, following it within the limits, and stopping it."""
 
 import asyncio
+import logging
 import queue
+import re
 import threading
 import time
 from collections import deque
@@ -13,13 +15,14 @@ from pydantic import ValidationError
 from ray.exceptions import AuthenticationError
 from ray.job_submission import JobStatus, JobSubmissionClient
 
-from components.cluster.lease import Lease
+from components.cluster.lease import Sign, lease_of
 from components.events import LOG_MARK, Event, emit, is_watched
 from components.workspace import Limits
 from dfpn_core.errors import ServiceError, UserError
 from dfpn_core.location import Location
 
-_POLL_S, _OUTAGE_S, _LAST_LINES = 0.5, 120, 12
+_POLL_S, _OUTAGE_S, _LAST_LINES = 0.5, 120, 6
+_COLOURS = re.compile("\x1b\\[[0-9;]*m")
 
 
 class Ending(NamedTuple):
@@ -32,6 +35,7 @@ class Ending(NamedTuple):
 class JobsApi:
     def __init__(self, address: str) -> None:
         self._address = address
+        logging.getLogger(JobSubmissionClient.__module__).setLevel(logging.WARNING)
         with self._reached():
             self._client = JobSubmissionClient(address)
 
@@ -62,55 +66,57 @@ class JobsApi:
     def follow(self, job: str, folder: Location) -> Ending:
         """Relay its log until it ends. Ctrl-C stops it; a killed step leaves it for the retry."""
         try:
-            return self._follow(job, Lease(folder), _Log(self._client, job))
+            return self._follow(job, folder, _Log(self._client, job))
+        except ServiceError:  # The job may be well, and a retry can attach to it.
+            raise
         except (KeyboardInterrupt, SystemExit, UserError):
             with suppress(ServiceError):
-                self._stop(job)
+                self.stop(job)
             raise
 
     def stop_run(self, run: str) -> list[str]:
         jobs = [job.submission_id for job in self._live() if job.metadata["dfpn_run"] == run]
         for job in jobs:
-            self._stop(job)
+            self.stop(job)
         return jobs
 
-    def _follow(self, job: str, lease: Lease, log: "_Log") -> Ending:
-        limits = Limits.from_environment()
-        waiting_since = answered = time.monotonic()
+    def _follow(self, job: str, folder: Location, log: "_Log") -> Ending:
+        limits, lease, answered = Limits.from_environment(), lease_of(folder), time.monotonic()
+        # Of any of our jobs: while another has the machines, this one is only waiting its turn.
+        progress = Sign(folder.parent / "progress", min(limits.waiting, limits.stalled))
         while True:
-            lease.renew()
-            log.relay()
+            lease.give()
+            if log.relay():
+                progress.give()
             try:
                 jobs = {one.submission_id: one for one in self._ours()}
             except ServiceError:
                 if time.monotonic() - answered > _OUTAGE_S:
                     raise
                 continue
-            answered = now = time.monotonic()
+            answered = time.monotonic()
             if not (info := jobs.get(job)):
                 return Ending(False, explanation="The cluster has restarted.")
             if info.status.is_terminal():
                 log.finish()
                 succeeded = info.status == JobStatus.SUCCEEDED
                 return Ending(
-                    succeeded, info.driver_exit_code, log.mistake, "\n".join(log.last_lines)
+                    succeeded,
+                    info.driver_exit_code,
+                    log.mistake,
+                    "\n".join([f"Its status was {info.driver_exit_code}, after:", *log.last_lines]),
                 )
-            if log.progressed is None:
-                # Behind an earlier job it is only waiting for its turn.
-                earlier = (j for j in jobs.values() if (j.start_time or 0) < (info.start_time or 0))
-                if any(not other.status.is_terminal() for other in earlier):
-                    waiting_since = now
-                if now - waiting_since > limits.waiting:
-                    raise UserError(
-                        f"The job {job} got no resources in {limits.waiting / 60:g} minutes. Check "
-                        "that the cluster's workers can start, or raise DFPN_WAIT_MINUTES."
-                    )
-            elif now - log.progressed > limits.stalled:
-                self._stop(job)
+            if not log.has_begun and progress.silence_s() > limits.waiting:
+                raise UserError(
+                    f"The job {job} got no resources in {limits.waiting / 60:g} minutes. Check "
+                    "that the cluster's workers can start, or raise DFPN_WAIT_MINUTES."
+                )
+            if log.has_begun and min(progress.silence_s(), log.silence_s()) > limits.stalled:
+                self.stop(job)
                 minutes = limits.stalled / 60
                 return Ending(False, explanation=f"It made no progress in {minutes:g} minutes.")
 
-    def _stop(self, job: str) -> None:
+    def stop(self, job: str) -> None:
         with self._reached():
             self._client.stop_job(job)
             while not self._client.get_job_status(job).is_terminal():
@@ -143,17 +149,26 @@ class _Log:
         self._chunks: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._received, self._unfinished = 0, ""
         self._tail = threading.Thread()
-        self.progressed: float | None = None
+        self._progressed = 0.0
         self.mistake: str | None = None
         self.last_lines: deque[str] = deque(maxlen=_LAST_LINES)
 
-    def relay(self) -> None:
-        """Takes about one poll's time."""
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._progressed)
+
+    def silence_s(self) -> float:
+        return time.monotonic() - self._progressed
+
+    def relay(self) -> bool:
+        """Takes about one poll's time, and says whether there was progress."""
+        before = self._progressed
         if not self._tail.is_alive():  # Not yet, or the connection broke.
             self._tail = threading.Thread(target=lambda: asyncio.run(self._receive()), daemon=True)
             self._tail.start()
         time.sleep(_POLL_S)
         self._drain()
+        return self._progressed != before
 
     def finish(self) -> None:
         self._tail.join(10)
@@ -177,12 +192,12 @@ class _Log:
         try:
             event = Event.model_validate_json(line.partition(LOG_MARK)[2])
         except ValidationError:
-            self.last_lines.append(line)
+            self.last_lines.append(_COLOURS.sub("", line))
             if not is_watched():
                 print(line, flush=True)
             return
         if event.kind == "mistake":
             self.mistake = event.text
         else:
-            self.progressed = time.monotonic() if event.kind == "progress" else self.progressed
+            self._progressed = time.monotonic() if event.kind == "progress" else self._progressed
             emit(event)

@@ -73,10 +73,7 @@ def predict_with_ray_data(
 
 class _Worker:
     def __init__(self, model: Location, options: PredictOptions, parts: Location) -> None:
-        workspace = Workspace.from_environment()
-        self._predict = options.file_predictor(
-            workspace.fetch(model), workspace.cache.folder / "fetched"
-        )
+        self._predict = options.file_predictor(Workspace.from_environment().fetch(model))
         self._parts = parts
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, int]:

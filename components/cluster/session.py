@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import signal
 import site
 import sys
 import tempfile
@@ -73,6 +74,7 @@ def _private(home: Path) -> Iterator[None]:
         DFPN_HOME=str(workspace.home),
         DFPN_STORAGE=str(workspace.storage),
     )
+    on_sigterm = signal.getsignal(signal.SIGTERM)
     import ray
 
     try:
@@ -83,6 +85,8 @@ def _private(home: Path) -> Iterator[None]:
             log_to_driver=False,
             logging_level=logging.ERROR,
         )
+        if callable(on_sigterm):  # Ray has put its own in place of the command's.
+            signal.signal(signal.SIGTERM, on_sigterm)
         enter_worker()
         yield
     finally:

@@ -1,7 +1,9 @@
 """A search's trials under Ray Tune."""
 
+import io
 import tempfile
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from functools import partial
 from typing import Any
 
@@ -47,7 +49,8 @@ def run_trials(proposals: Proposals, trial_at: Callable[[Point], Trial], shape: 
             tune.report({"last_word": error})
 
     resources = shape.resources if shape.workers == 1 else _A_PLACE_TO_WAIT
-    with tempfile.TemporaryDirectory() as scratch:
+    # Tune prints a banner however quiet it is told to be.
+    with tempfile.TemporaryDirectory() as scratch, redirect_stdout(io.StringIO()):
         results = tune.Tuner(
             tune.with_resources(objective, tune.PlacementGroupFactory([resources])),
             tune_config=tune.TuneConfig(

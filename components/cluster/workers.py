@@ -2,8 +2,10 @@
 
 import os
 import tempfile
+import threading
 import uuid
 from collections.abc import Callable, Generator
+from concurrent.futures import Future
 from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
@@ -12,7 +14,7 @@ from typing import Any, NamedTuple
 import torch
 
 from components.cluster.capacity import Shape
-from components.cluster.lease import Lease, UnwatchedError
+from components.cluster.lease import UnwatchedError, own_lease
 from components.cluster.session import connected, enter_worker, in_job
 from components.events import ProgressReporter, note
 from components.workspace import Workspace
@@ -41,7 +43,7 @@ def run_work(work: Work, shape: Shape) -> None:
 
 
 def perform(work: Work, team: Team) -> None:
-    report, lease, problem = ProgressReporter(work.task), Lease.of_this_job(), None
+    report, lease, problem = ProgressReporter(work.task), own_lease(), None
     try:
         with closing(work.steps(team, Workspace.from_environment().cache)) as steps:
             for count, progress in enumerate(steps if team.leads else ()):
@@ -51,7 +53,7 @@ def perform(work: Work, team: Team) -> None:
                     problem = progress.checkpoint_problem
                     note(f"A checkpoint was not saved, and training goes on. {problem}")
                 report(progress.step, progress.steps, _describe(progress))
-                if lease and lease.has_lapsed():
+                if lease and lease.silence_s() > lease.limit_s:
                     raise UnwatchedError(_UNWATCHED)
             for _ in steps:
                 pass
@@ -83,7 +85,7 @@ def _under_ray_train(work: Work, shape: Shape, scratch: Path) -> None:
             raise  # Ray then ends the others, which may be waiting for this one.
 
     team: Any = (1, shape.workers) if in_job() and shape.workers > 1 else shape.workers
-    TorchTrainer(
+    trainer = TorchTrainer(
         worker,
         torch_config=TorchConfig() if in_job() else FileRendezvous(folder=scratch),
         scaling_config=ScalingConfig(
@@ -93,11 +95,22 @@ def _under_ray_train(work: Work, shape: Shape, scratch: Path) -> None:
         ),
         # The loop keeps its own checkpoints, so Ray's folder holds nothing of value.
         run_config=RunConfig(work.key, os.fspath(scratch), failure_config=FailureConfig(_RESTARTS)),
-    ).fit()
+    )
+    # On the main thread, Ray would take Ctrl-C for itself and exit with status 0 or 1.
+    fitting = Future[Any]()
+    threading.Thread(target=_settle, args=(fitting, trainer.fit), daemon=True).start()
+    fitting.result()
     if last_word.is_file():
         message = last_word.read_bytes().decode()
         last_word.remove()
         raise UnwatchedError(message) if message == _UNWATCHED else UserError(message)
+
+
+def _settle(future: Future[Any], function: Callable[[], Any]) -> None:
+    try:
+        future.set_result(function())
+    except BaseException as error:
+        future.set_exception(error)
 
 
 def _describe_start(work: Work, progress: Progress, team: Team) -> str:

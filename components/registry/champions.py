@@ -23,6 +23,7 @@ from dfpn_core.location import Location
 
 FORMAT_VERSION = 1
 _LONGEST_MOVE_S = 600
+_LEDGER_TAG = "ledger"  # On the registered model, so that nobody begins a second one elsewhere.
 
 Action = Literal["promoted", "forced", "rolled back", "released"]
 
@@ -65,8 +66,13 @@ class Champions:
         """The last entry, once the ledger and the alias agree."""
         while True:
             # In this order: whoever moves the alias has left a sign from before the entry.
-            folder = self.folder
+            model, folder = self._registry.model(self._name), self.folder
             head, signs, alias = _last(folder), (folder / "moving").files(), self._alias()
+            if head is None and model and _LEDGER_TAG in model.tags:
+                raise UserError(
+                    f"The ledger of '{self._name}' is at {model.tags[_LEDGER_TAG]}, and not at "
+                    f"{folder}. Set DFPN_STORAGE as its runs have it, or copy the ledger."
+                )
             if head is None and alias is None:
                 return None
             if head and alias == head.version:
@@ -127,7 +133,11 @@ class Champions:
         return entry
 
     def _adopt(self, head: Entry | None, alias: int) -> None:
-        if head is None and "verdict" in self._registry.version(self._name, alias).tags:
+        # Format 1 versions were promoted without a ledger.
+        if (
+            head is None
+            and self._registry.version(self._name, alias).tags.get("model_format") == "1"
+        ):
             self._write(head, alias, "promoted", "It was champion when this ledger began.")
         else:
             self._write(head, alias, "forced", "The alias was moved in MLflow.")
@@ -138,11 +148,10 @@ class Champions:
         entry = Entry(
             number=after.number + 1 if after else 1, version=version, action=action, reason=reason
         )
-        return (
-            entry
-            if put_if_absent(self.folder / f"{entry.number:06}.json", entry.model_dump_json())
-            else None
-        )
+        if not put_if_absent(self.folder / f"{entry.number:06}.json", entry.model_dump_json()):
+            return None
+        self._registry.tag_model(self._name, _LEDGER_TAG, str(self.folder))
+        return entry
 
     @contextmanager
     def _moving(self) -> Iterator[None]:

@@ -190,6 +190,10 @@ class Registry:
             self._client.set_model_version_tag(name, str(version), key, value)
 
     @_explained
+    def tag_model(self, name: str, key: str, value: str) -> None:
+        self._client.set_registered_model_tag(name, key, value)
+
+    @_explained
     def move_alias(self, name: str, version: int) -> None:
         self._client.set_registered_model_alias(name, CHAMPION, str(version))
 

@@ -11,13 +11,13 @@ _SMALLEST_HALF = 0.3
 
 def judging_images(dataset: Dataset) -> list[Record]:
     """The images kept for comparing a model with the champion: `test`, or half of `val`."""
-    return dataset.split("test") or halves(dataset.split("val"))[1]
+    return _test(dataset) or halves(dataset.split("val"))[1]
 
 
 def choosing_images(dataset: Dataset) -> list[Record]:
     """The `val` images on which epochs, trials and recipes may be chosen."""
     val = dataset.split("val")
-    return val if dataset.split("test") else halves(val)[0]
+    return val if _test(dataset) else halves(val)[0]
 
 
 def halves(val: Sequence[Record]) -> tuple[list[Record], list[Record]]:
@@ -33,3 +33,9 @@ def halves(val: Sequence[Record]) -> tuple[list[Record], list[Record]]:
         judges = [bool(number % 2) for number in range(len(val))]
     choosing = [record for record, judge in zip(val, judges, strict=True) if not judge]
     return choosing, [record for record, judge in zip(val, judges, strict=True) if judge]
+
+
+def _test(dataset: Dataset) -> list[Record]:
+    """Empty if it has no object, since it could then judge nothing."""
+    test = dataset.split("test")
+    return test if any(len(record.labels.boxes) for record in test) else []

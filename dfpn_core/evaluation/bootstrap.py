@@ -8,7 +8,7 @@ itself is exact.
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 import numpy as np
@@ -79,15 +79,18 @@ class Bootstrap:
         areas = np.zeros_like(objects)
         for label in np.flatnonzero(self.boxes).tolist():
             hits, alarms = self._binned(matches, label)
-            found = hits.cumsum(axis=1)
-            precision = found / (found + alarms.cumsum(axis=1)).clip(min=1)
-            envelope = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
-            areas[:, label] = (hits * envelope).sum(axis=1).mean(axis=1)
+            found, wrong = hits.sum(axis=0), alarms.sum(axis=0)
+            envelope, area = np.zeros_like(found), np.zeros_like(found)
+            for new_hits, new_alarms in zip(hits, alarms, strict=True):
+                envelope = np.maximum(envelope, found / np.maximum(found + wrong, 1))
+                area += new_hits * envelope
+                found, wrong = found - new_hits, wrong - new_alarms
+            areas[:, label] = area.mean(axis=0)
         resampled: Floats = areas / np.where(objects > 0, objects, np.nan)
         return resampled
 
-    def _binned(self, matches: Matches, label: int) -> Floats:
-        """A class's hits and false alarms: (2, samples, score bins, thresholds), best bin first."""
+    def _binned(self, matches: Matches, label: int) -> list[Floats]:
+        """A class's hits and false alarms, each (score bins, thresholds, samples), worst first."""
         rows = np.flatnonzero(matches.classes == label)
         hit_scores = matches.scores[rows[matches.hits[rows, 0, 0]]]
         shares = np.linspace(0, 1, _SCORE_BINS)
@@ -97,17 +100,16 @@ class Bootstrap:
             else np.array([np.inf])
         )
         rows = rows[matches.scores[rows] >= floors[0]]  # What follows the last hit changes no AP.
-        bins = len(floors) - np.searchsorted(floors, matches.scores[rows], side="right")
-        shape = self._weights.shape[1], len(floors), len(IOU_THRESHOLDS)
+        bins = np.searchsorted(floors, matches.scores[rows], side="right") - 1
+        units = self._units[matches.images[rows]]
+        shape = len(floors), len(IOU_THRESHOLDS), self._weights.shape[1]
         binned = []
         for flags in matches.hits, matches.false_alarms:
             row, threshold = flags[rows, 0].nonzero()
-            cells = np.ravel_multi_index(
-                (self._units[matches.images[rows[row]]], bins[row], threshold), shape
-            )
-            counts = np.bincount(cells, minlength=math.prod(shape)).reshape(shape[0], -1)
-            binned.append((self._weights @ counts.astype(np.float32)).reshape(-1, *shape[1:]))
-        return np.stack(binned)
+            cells = np.ravel_multi_index((bins[row], threshold, units[row]), shape)
+            counts = np.bincount(cells, minlength=math.prod(shape)).reshape(-1, shape[2])
+            binned.append((counts.astype(np.float32) @ self._weights.T).reshape(*shape[:2], -1))
+        return binned
 
 
 def effective_count(sizes: Integers) -> float:
@@ -138,5 +140,7 @@ def resampling_units(records: Sequence[Record]) -> tuple[Integers, str]:
 
 
 def _exact(matches: Matches) -> Floats:
-    exact: Floats = average_precision(matches, sampled_area)[:, 0].mean(axis=1)
+    exact: Floats = average_precision(
+        replace(matches, objects=matches.objects[..., :1]), sampled_area
+    )[:, 0].mean(axis=1)
     return exact

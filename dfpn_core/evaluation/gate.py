@@ -103,40 +103,46 @@ def judge(
     shared = (c for c in champion.classes if boxes[c])
     decision.class_gains = {c: gains.mean(_TAIL, np.isin(classes, [c])) for c in shared}
     added = [c for c in classes if c not in champion.classes and boxes[c]]
-    wins, why = _weigh(decision, decision.held_out[challenger.version], counted, added, settings)
+    verdict, why = _weigh(decision, decision.held_out[challenger.version], counted, added, settings)
     new_ap, old_ap = (
         _mean_ap(decision.held_out[c.version], counted) for c in (challenger, champion)
     )
-    decision.verdict = "promoted" if wins else "rejected"
+    decision.verdict = verdict
     decision.reason = (
-        f"{name} {'beats' if wins else 'does not beat'} {rival}: {why}. It has {percent(new_ap)} "
-        f"against {percent(old_ap)} AP on the same {len(records)} held-out images, a gain of "
-        f"{points(decision.gain.low)} to {points(decision.gain.high)} (95% interval)."
+        f"{name} {'beats' if verdict == 'promoted' else 'does not beat'} {rival}: {why}. "
+        f"It has {percent(new_ap)} against {percent(old_ap)} AP on the same {len(records)} "
+        f"held-out images, a gain of {points(decision.gain.low)} to "
+        f"{points(decision.gain.high)} (95% interval)."
     )
     return decision
 
 
 def _weigh(
     decision: Decision, scores: Scores, counted: list[str], added: list[str], settings: GateSettings
-) -> tuple[bool, str]:
+) -> tuple[VerdictName, str]:
     gain, margin = decision.gain, settings.margin
     assert gain
     if gain.high < 0 and not (added and gain.value > -margin):
-        return False, "it is worse"
+        return "rejected", "it is worse"
     if fallen := [c for c in counted if decision.class_gains[c].high < -margin]:
-        return False, f"{', '.join(fallen)} fell by more than {percent(margin)} AP"
+        return "rejected", f"{', '.join(fallen)} fell by more than {percent(margin)} AP"
     if gain.low > 0:
-        return True, "its gain is more than luck"
+        return "promoted", "its gain is more than luck"
     if not added:
-        return False, "the difference could be luck"
+        return "rejected", "the difference could be luck"
+    if rare := [c for c in added if scores.objects[c] < FEWEST_BOXES]:
+        return "undecided", f"the new {', '.join(rare)} needs {FEWEST_BOXES} held-out boxes"
     if weak := [c for c in added if _mean_ap(scores, [c]) < settings.floor]:
         return (
-            False,
+            "rejected",
             f"the new {', '.join(weak)} is below the floor of {percent(settings.floor)} AP",
         )
     if gain.value <= -margin:
-        return False, f"it adds {', '.join(added)}, but the rest fell by over {percent(margin)} AP"
-    return True, f"it adds {', '.join(added)}, and the rest hold"
+        return (
+            "rejected",
+            f"it adds {', '.join(added)}, but the rest fell by over {percent(margin)} AP",
+        )
+    return "promoted", f"it adds {', '.join(added)}, and the rest hold"
 
 
 def _mean_ap(scores: Scores, classes: Sequence[str]) -> float:

@@ -1,16 +1,16 @@
 """A split's detections as other programs exchange them: VisDrone result files or COCO results."""
 
+import codecs
 from collections.abc import Sequence
-from itertools import pairwise
-from operator import itemgetter
+from itertools import chain, pairwise
 from pathlib import Path
 
+import msgspec
 import numpy as np
-from pydantic_core import from_json
 
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.formats import visdrone
-from dfpn_core.data.formats.source import corners, text_of
+from dfpn_core.data.formats.source import corners
 from dfpn_core.data.formats.tables import read_tables
 from dfpn_core.data.listing import File, list_folder
 from dfpn_core.data.records import Floats, Record
@@ -22,6 +22,15 @@ from dfpn_core.writers import Result, image_id, writing_results
 # What an image is called -> its rows of x, y, w, h, score and category.
 _Rows = dict[str, Floats]
 _SHARED_NAMES = "Images of this split share names, so result files cannot tell them apart."
+
+
+class _CocoResult(msgspec.Struct, gc=False):
+    """There may be millions, so the collector is spared looking at them."""
+
+    image_id: int | str
+    category_id: float
+    bbox: tuple[float, float, float, float]
+    score: float
 
 
 def read_detections(path: Path, dataset: Dataset, records: Sequence[Record]) -> list[Detections]:
@@ -89,22 +98,17 @@ def _visdrone_rows(folder: Path, dataset: Dataset) -> _Rows:
 
 def _coco_rows(file: Path) -> _Rows:
     try:
-        results = from_json(text_of(file.read_bytes()))
-        if results == []:
-            return {}
-        images, boxes, scores, categories = (
-            list(map(itemgetter(key), results))
-            for key in ("image_id", "bbox", "score", "category_id")
+        results = msgspec.json.decode(
+            file.read_bytes().removeprefix(codecs.BOM_UTF8), type=list[_CocoResult]
         )
-        table = np.column_stack(
-            [np.array(boxes, float).reshape(len(results), 4), scores, categories]
-        ).astype(float)
-        numbers = {name: number for number, name in enumerate(dict.fromkeys(images))}
-    except (ValueError, TypeError, LookupError) as error:
+    except msgspec.DecodeError as error:
         raise UserError(
-            f"{file} is not COCO results, a list of image_id, category_id, bbox and score: "
-            f"{type(error).__name__} {error}."
+            f"{file} is not COCO results, a list of image_id, category_id, bbox and score: {error}."
         ) from error
+    values = chain.from_iterable((*one.bbox, one.score, one.category_id) for one in results)
+    table = np.fromiter(values, float, 6 * len(results)).reshape(-1, 6)
+    images = [one.image_id for one in results]
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(images))}
     owners = np.array(list(map(numbers.__getitem__, images)))
     order = owners.argsort(kind="stable")
     table, starts = table[order], np.searchsorted(owners[order], range(len(numbers) + 1))

@@ -1,5 +1,6 @@
 """Predicting on many image and video files, in memory that does not grow with their number."""
 
+import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -11,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dfpn_core.data.images import Pixels, UnreadableImageError, decode
+from dfpn_core.errors import ServiceError
 from dfpn_core.inference.drawing import draw
 from dfpn_core.inference.predictor import DECODED_BYTES_AHEAD, Framed, Predictor
 from dfpn_core.inference.video import VIDEO_SUFFIXES, Video, writing_video
@@ -48,14 +50,14 @@ class FilePredictor:
     min_score: float | None
     tile: bool
     pictures: Location | None  # Where annotated copies go.
-    cache: Path
 
     def __call__(self, inputs: Sequence[Input]) -> Iterator[Result]:
         """Results in order. What cannot be read gets an `error`, and the rest go on."""
         for is_video, some in groupby(inputs, lambda one: one.is_video):
             if is_video:
                 for video in some:
-                    yield from self._video(video)
+                    with tempfile.TemporaryDirectory() as scratch:
+                        yield from self._video(video, Path(scratch))
             else:
                 frames = self._detected(
                     map_ahead(self._read, some, share=lambda frame: frame.share)
@@ -68,7 +70,7 @@ class FilePredictor:
         result = Result(image.shown, image.name, None)
         try:
             return self._frame(result, decode(image.location.read_bytes()))
-        except (OSError, UnreadableImageError) as error:
+        except (OSError, ServiceError, UnreadableImageError) as error:
             return _Frame(result._replace(error=f"{image.shown}: {error}"))
 
     def _frame(self, result: Result, pixels: Pixels) -> _Frame:
@@ -97,7 +99,7 @@ class FilePredictor:
             draw(frame.pixels, frame.result.found).save(draft, "JPEG", quality=92, subsampling=0)
         return frame._replace(result=frame.result._replace(picture=str(picture)))
 
-    def _video(self, source: Input) -> Iterator[Result]:
+    def _video(self, source: Input, scratch: Path) -> Iterator[Result]:
         problem = None
 
         def frames(video: Video) -> Iterator[_Frame]:
@@ -110,8 +112,8 @@ class FilePredictor:
                 problem = error
 
         try:
-            video = Video(source.location.fetched(self.cache))
-        except UnreadableImageError as error:
+            video = Video(source.location.fetched(scratch))
+        except (OSError, ServiceError, UnreadableImageError) as error:
             yield Result(source.shown, source.name, None, f"{source.shown}: {error}")
             return
         picture = self.pictures and self.pictures / f"{source.name}{PICTURE_MARK}.mp4"

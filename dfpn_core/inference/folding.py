@@ -1,12 +1,18 @@
 """A copy of a detector made faster for prediction."""
 
 import copy
+import functools
 from itertools import pairwise
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from dfpn_core.device import Compute
+from dfpn_core.models.blocks import CBS
 from dfpn_core.models.contract import Detector
+
+_SHAPES_KEPT = 4
 
 
 def fold_batch_norm(detector: Detector) -> Detector:
@@ -18,3 +24,45 @@ def fold_batch_norm(detector: Detector) -> Detector:
                 setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))
                 setattr(parent, norm_name, nn.Identity())
     return folded.requires_grad_(False)
+
+
+def ready_to_predict(detector: Detector, compute: Compute) -> Detector:
+    """Folded, on its device, and with weights in the form that its kernels read."""
+    folded = compute.place(fold_batch_norm(detector))
+    for module in folded.modules():
+        if isinstance(module, nn.Conv2d | nn.Linear):
+            module.to(compute.dtype)  # Autocast would convert them for every image.
+    if compute.device.type == "cpu" and compute.dtype == torch.bfloat16:
+        for name, block in list(folded.named_modules()):
+            if isinstance(block, CBS) and isinstance(block[0], nn.Conv2d):
+                folded.set_submodule(name, _FusedCBS(block[0]))
+    return folded
+
+
+class _FusedCBS(nn.Module):
+    """The convolution and its SiLU as one oneDNN call, which is what `torch.compile` would emit."""
+
+    def __init__(self, conv: nn.Conv2d) -> None:
+        super().__init__()
+        self._geometry = conv.padding, conv.stride, conv.dilation, conv.groups
+        self._weight, self._bias = conv.weight, conv.bias
+        # Its kernels want the weights in a layout that depends on the input's shape.
+        self._laid_out = functools.lru_cache(_SHAPES_KEPT)(self._lay_out)
+
+    def forward(self, x: Tensor) -> Tensor:
+        fused: Tensor = torch.ops.mkldnn._convolution_pointwise(
+            x.to(self._weight.dtype),
+            self._laid_out(x.shape),
+            self._bias,
+            *self._geometry,
+            "swish",
+            [],
+            "",
+        )
+        return fused
+
+    def _lay_out(self, shape: torch.Size) -> Tensor:
+        weight: Tensor = torch.ops.mkldnn._reorder_convolution_weight(
+            self._weight, *self._geometry, shape
+        )
+        return weight

@@ -6,7 +6,7 @@ import torch
 
 from dfpn_core.data.images import Pixels
 from dfpn_core.device import Compute
-from dfpn_core.inference.folding import fold_batch_norm
+from dfpn_core.inference.folding import ready_to_predict
 from dfpn_core.inference.suppression import Found, suppress
 from dfpn_core.models.contract import Detector
 from dfpn_core.recipe import DetectionSettings, Precision
@@ -26,7 +26,7 @@ class Network(Protocol):
 class TorchNetwork:
     def __init__(self, detector: Detector, precision: Precision) -> None:
         self._compute = Compute.choose("fp32" if precision == "fp32" else "auto")
-        self._detector = self._compute.place(fold_batch_norm(detector))
+        self._detector = ready_to_predict(detector, self._compute)
         self.pixels_a_batch = _PIXELS_A_BATCH[self._compute.device.type]
 
     def __call__(self, canvases: Pixels, settings: DetectionSettings) -> list[Found]:

@@ -27,6 +27,7 @@ class SeenImage(NamedTuple):
 
     sha256: str
     stem: str
+    group: str | None = None  # Format 1 has none.
 
 
 class ModelCard(BaseModel):

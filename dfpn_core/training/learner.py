@@ -15,6 +15,7 @@ from dfpn_core.models.contract import Detector, Losses
 from dfpn_core.recipe import Recipe
 from dfpn_core.threads import map_ahead
 from dfpn_core.training.average import WeightAverage
+from dfpn_core.training.level_supervision import weighted_total
 from dfpn_core.training.optimiser import build_optimisers
 from dfpn_core.training.schedule import Timeline
 from dfpn_core.training.team import Team
@@ -46,6 +47,16 @@ class Learner:
         self._optimisers = build_optimisers(detector, recipe.optimiser, compute)
         self._scaler = torch.GradScaler(compute.device.type, enabled=compute.dtype == torch.float16)
         self._average = WeightAverage(detector) if recipe.average_weights else None
+        self._weighted_total = weighted_total
+
+    def compile(self, mode: str | None) -> None:
+        """Two regions, with the workers' sum of their level counts between them.
+
+        The lists of boxes come in a few lengths; from the second on, one graph serves them all.
+        """
+        if mode:
+            self.detector.compile(mode=mode, fullgraph=True)
+            self._weighted_total = torch.compile(weighted_total, fullgraph=True)
 
     def result(self, data: TrainingData, steps_done: int) -> Detector:
         """The detector to validate and save. Getting it changes nothing in the run."""
@@ -118,8 +129,8 @@ class Learner:
             losses: Losses = (self._parallel or self.detector)(batch)
         sums = {name: value * one.counts for name, value in losses.sums.items()}
         counts = self._team.sum(losses.counts * one.counts)
-        weights = timeline.level_weights(step, counts)
-        total = (torch.stack(list(sums.values())) * weights).sum()
+        supervision = timeline.supervision(step)
+        total, weights = self._weighted_total(torch.stack(list(sums.values())), counts, supervision)
         torch.autograd.backward(self._scaler.scale(total / self._recipe.batch))
         return Losses(sums, counts), weights
 

@@ -1,11 +1,10 @@
 """The training loop. It knows nothing of who started it: it is given its team."""
 
 import copy
+import math
 import time
 from collections.abc import Generator, Iterator
 from typing import NamedTuple
-
-import torch
 
 from dfpn_core.data.batches import TrainingData
 from dfpn_core.data.dataset import Dataset
@@ -13,17 +12,16 @@ from dfpn_core.data.framing import Framing
 from dfpn_core.detections import Detections
 from dfpn_core.device import Compute, keep_freed_memory
 from dfpn_core.location import CacheSpace
-from dfpn_core.models.build import build_detector
-from dfpn_core.models.frozen_norm import freeze_batch_norm
-from dfpn_core.models.starts.reading import read_start
-from dfpn_core.models.starts.transfer import load_start
 from dfpn_core.training.budget import steps_within
 from dfpn_core.training.checkpoint import BackgroundSaver, Checkpoints, Snapshot
+from dfpn_core.training.compiling import compile_mode
 from dfpn_core.training.history import History
 from dfpn_core.training.job import TrainingJob
 from dfpn_core.training.learner import Learner
+from dfpn_core.training.memory import largest_pass
 from dfpn_core.training.result import write_result
 from dfpn_core.training.schedule import Timeline
+from dfpn_core.training.starting import starting_detector
 from dfpn_core.training.team import Team
 from dfpn_core.training.validation import Validator
 
@@ -60,6 +58,8 @@ class Run:
         self._start = job.start.fetched(cache.folder / "fetched") if job.start else None
         self._data = TrainingData(Dataset.open(job.dataset), job.recipe, cache)
         self._validator = Validator(self._data, job.recipe, team)
+        self._planned_steps = job.recipe.steps or job.recipe.epochs * self._data.order.steps_a_pass
+        self._micro_batch = job.recipe.micro_batch or self._fitted_micro_batch()
         self.timeline = Timeline(job.recipe, self._step_count(started))
         self._learner, self.history = self._new_learner(), History()
         self.checkpoints, self._saver = Checkpoints(job.checkpoints), BackgroundSaver()
@@ -145,20 +145,29 @@ class Run:
         )
 
     def _new_learner(self) -> Learner:
-        recipe, classes = self._job.recipe, self._data.dataset.classes
-        torch.manual_seed(recipe.seed)
-        detector = build_detector(recipe.model, len(classes))
-        if self._start:
-            load_start(detector, classes, read_start(self._start))
-            # Statistics that nothing has learnt are not worth keeping.
-            if recipe.freeze_backbone_norm:
-                freeze_batch_norm(detector.backbone)
-        return Learner(detector, recipe, self._compute, self._team)
+        job, compute = self._job, self._compute
+        recipe = job.recipe.model_copy(update={"micro_batch": self._micro_batch})
+        learner = Learner(
+            starting_detector(recipe, self._data.dataset.classes, self._start),
+            recipe,
+            compute,
+            self._team,
+        )
+        learner.compile(compile_mode(recipe, compute, self._planned_steps, job.minutes))
+        return learner
+
+    def _fitted_micro_batch(self) -> int | None:
+        if self._compute.device.type != "cuda":
+            return None
+        share = math.ceil(self._job.recipe.batch / max(self._team.size, self._team.full_size))
+        return min(
+            self._team.gather(largest_pass(share, self._job.recipe, self._data, self._compute))
+        )
 
     def _step_count(self, started: float) -> int:
         job, team = self._job, self._team
         if job.minutes is None:
-            return job.recipe.steps or job.recipe.epochs * self._data.order.steps_a_pass
+            return self._planned_steps
         if team.agree(job.steps_file.is_file):
             return int(job.steps_file.read_bytes())
         parts = self._new_learner(), self._data, self._validator, job.recipe, self._compute, team

@@ -42,7 +42,7 @@ def write_result(
         card.min_score = best_threshold(matches) or card.min_score
         save_detections(val_detections_of(job.model_folder), found)
 
-    seen = [SeenImage(r.image.sha256, r.stem) for r in dataset.split("train") + choosing]
+    seen = [SeenImage(r.image.sha256, r.stem, r.group) for r in dataset.split("train") + choosing]
     if start and start.is_dir():
         seen = list(dict.fromkeys(seen + ModelFolder(start).seen()))
     weights = safetensors.torch.save(history.best_weights)

@@ -3,11 +3,13 @@
 import math
 from dataclasses import dataclass
 
-import torch
-from torch import Tensor
-
-from dfpn_core.recipe import CosineSchedule, PeriodicSchedule, Recipe, StepSchedule
-from dfpn_core.training.level_supervision import level_weights
+from dfpn_core.recipe import (
+    CosineSchedule,
+    LevelSupervision,
+    PeriodicSchedule,
+    Recipe,
+    StepSchedule,
+)
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,11 @@ class Timeline:
         before, now = (self.epoch(s) // schedule.period_epochs for s in (step - 1, step))
         return before != now
 
-    def level_weights(self, step: int, positives: Tensor) -> Tensor:
+    def supervision(self, step: int) -> LevelSupervision | None:
+        """None before the onset."""
         settings = self.recipe.level_supervision
-        if settings.onset_epoch is None or self.epoch(step) < settings.onset_epoch:
-            return torch.ones_like(positives)
-        return level_weights(positives, settings)
+        has_begun = settings.onset_epoch is not None and self.epoch(step) >= settings.onset_epoch
+        return settings if has_begun else None
 
     def validation_steps(self, least_gap: int) -> set[int]:
         """The step counts after which to validate: the last, and others `least_gap` apart."""

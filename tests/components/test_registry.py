@@ -188,6 +188,15 @@ def test_an_alias_that_was_moved_in_mlflow_is_recorded_and_holds(fleet, unproved
 
 
 @slow
+def test_other_storage_does_not_begin_a_second_ledger(fleet, unproved, tmp_path, monkeypatch):
+    plan, enter = fleet
+    promote(plan, [enter("weak")])
+    monkeypatch.setenv("DFPN_STORAGE", str(tmp_path / "laptop"))
+    with pytest.raises(UserError, match="Set DFPN_STORAGE"):
+        history(plan.name)
+
+
+@slow
 def test_a_format_1_champion_opens_and_can_be_returned_to(fleet, trained, tmp_path):
     plan, enter = fleet
     client, folder = (

@@ -53,7 +53,7 @@ def test_a_zip_and_a_folder_of_zips_give_the_folders_version(scenes, tmp_path):
 def test_a_url_is_downloaded_again_only_when_it_has_changed(scenes, tmp_path, capfd):
     handler = functools.partial(SimpleHTTPRequestHandler, directory=tmp_path)
     with serving(handler) as server:
-        url = f"{server.url}/set.zip?key=secret"
+        url = f"{server.url}/set.zip?key=secret".replace("//", "//me:secret@")
         zipped(tmp_path / "set", scenes)
         assert version(url) == version(url) == version(scenes)
         with pytest.raises(UserError, match=r"Cannot download [^?]* HTTP Error 404"):

@@ -130,7 +130,7 @@ def test_red_stays_red_by_every_way_in(call, tmp_path):
             file := write_voc(tmp_path / f"data/{number}.xml", objects).with_suffix(".png")
         )
     dataset, _ = ingested(tmp_path / "data", tmp_path / "store")
-    model = finish(tiny_job(dataset, tmp_path / "run", "steps=100", "input.min_size_px=64"))
+    model = finish(tiny_job(dataset, tmp_path / "run", "steps=100"))
 
     forms = file, file.read_bytes(), np.asarray(picture), picture
     found = [one.to_json() for one in dfpn_core.load(model.path).predict(forms, min_score=0.05)]

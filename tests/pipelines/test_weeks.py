@@ -26,29 +26,29 @@ def test_each_week_gets_its_verdict(tmp_path):
 
     def week(steps, *settings, trucks=False):
         classes = ("--rename", "truck={{$.python3}}") if trucks else ("--ignore", "truck")
-        options = "--data", f"./{data.name}", "--recipe", "dfpn-n", *classes, "--margin", 0.1
+        options = "--data", f"./{data.name}", "--recipe", "dfpn-n", *classes, "--floor", 0.001
         outcome = dfpn_json(
             "run", *options, *sets(*TINY, "batch=8", f"steps={steps}", *settings), **here
         )
         return (outcome["version"], outcome["verdict"], outcome["champion"]), outcome
 
     deliver("val/*", "val"), deliver("test/*", "test"), deliver("train/*-000[01].*", "train/may")
-    standing, outcome = week(50)
+    standing, outcome = week(45)
     assert standing == (1, "promoted", 1)
     assert outcome["report"].startswith(str(tmp_path / ".dfpn"))
 
     deliver("train/*-00[12]?.*", "train/june")  # More data.
-    assert week(100)[0] == (2, "promoted", 2)
+    assert week(80)[0] == (2, "promoted", 2)
 
-    label = data / "train/june/scene-train-0010.xml"  # A fix that keeps the file's size.
+    label = data / "val/scene-val-0000.xml"  # A fix that keeps the file's size.
     label.write_text(
         re.sub(r"\d(?=</xmax>)", lambda digit: str(int(digit[0]) ^ 1), label.read_text(), count=1)
     )
-    standing, fixed = week(100)
+    standing, fixed = week(80)
     assert (standing, fixed["unchanged"]) == ((3, "rejected", 2), False)
 
     deliver("train/*-003?.jpg", "train/july")  # A flight whose labels have not come.
-    standing, outcome = week(100)
+    standing, outcome = week(80)
     assert (standing, outcome["unchanged"], outcome["data"]["unlabelled"]) == (
         (3, "rejected", 2),
         True,
@@ -56,16 +56,16 @@ def test_each_week_gets_its_verdict(tmp_path):
     )
 
     deliver("train/*-003?.xml", "train/july")  # A new class.
-    standing, outcome = week(100, trucks=True)
+    standing, outcome = week(130, trucks=True)
     assert (standing, outcome["data"]["classes"][-1]) == ((4, "promoted", 4), "{{$.python3}}")
 
     warm = "start=models:/dfpn@champion"
-    assert week(100, warm, trucks=True)[0] == (5, "promoted", 5)
+    assert week(130, warm, trucks=True)[0] == (5, "promoted", 5)
 
     assert dfpn_json("models", "rollback", **here)["champion"] == 4
-    assert week(100, warm, trucks=True)[0] == (5, "held", 4)
+    assert week(130, warm, trucks=True)[0] == (5, "held", 4)
     dfpn_json("models", "release", **here)
-    standing, outcome = week(100, warm, trucks=True)
+    standing, outcome = week(130, warm, trucks=True)
     assert standing == (5, "promoted", 5)
 
     scores = dfpn_json(

@@ -30,6 +30,8 @@ def read_source(
         for image in images.all
         if image not in described and str(image) not in skipped
     ]
+    for annotation in source.annotations:
+        annotation.flight = images.folders.flight(annotation.image.folder)
     if hasattr(reader, "split_lists"):
         reader.split_lists(listing, images, read, source).apply(source)
     return source

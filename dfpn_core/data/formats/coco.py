@@ -7,7 +7,7 @@ from typing import NotRequired
 from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
-from dfpn_core.data.formats.names import split_of
+from dfpn_core.data.formats.names import split_of_file
 from dfpn_core.data.formats.pairing import Images, UnpairedError
 from dfpn_core.data.formats.source import Annotation, Read, Source, as_rows, enclosing, text_of
 from dfpn_core.data.listing import File, Listing, composed
@@ -68,7 +68,7 @@ def read_labels(files: list[File], listing: Listing, images: Images, read: Read)
 
     def says_split(annotation: Annotation) -> bool:
         stem = annotation.file.stem.lower() if annotation.file else ""
-        return bool(split_of(stem)) and "trainval" not in stem
+        return bool(split_of_file(stem)) and "trainval" not in stem
 
     for image, rivals in claims.items():
         # all.json often lies beside the train.json and val.json that were cut from it.
@@ -105,7 +105,7 @@ def _annotations(
             label, crowd = classes[item["category_id"]], bool(item.get("iscrowd"))
             rows[str(item["image_id"])].append([*_box(item), label, False, crowd, number])
 
-    named = split_of(file.stem) or split_of(file.folder)
+    named = split_of_file(file.stem) or images.folders.split(file.folder)
     for entry in content["images"]:
         try:
             image = images.named(entry["file_name"], file.folder, named)

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import combinations
 
 from dfpn_core.data.formats.pairing import Images, UnpairedError
 from dfpn_core.data.formats.source import Read, Source, text_of
 from dfpn_core.data.listing import File
-from dfpn_core.data.records import Split
+from dfpn_core.data.records import SPLITS, Split
 
 
 class SplitLists:
@@ -38,10 +39,15 @@ class SplitLists:
     def apply(self, source: Source) -> None:
         """Give each annotation its listed splits, and leave out what its set's lists omit."""
         given = set().union(*self._listed.values())
-        if given >= {"train", "val"} and not any(s == {"train"} for s in self._listed.values()):
-            source.notes.append("The given val split repeats train, so it is not used.")
-            for splits in self._listed.values():
-                splits -= {"val"} if "train" in splits else set()
+        # Ultralytics demands a val, so people name one folder twice.
+        for earlier, later in combinations(SPLITS, 2):
+            repeated = [splits for splits in self._listed.values() if earlier in splits]
+            if repeated and all(later in splits for splits in repeated):
+                source.notes.append(
+                    f"The given {later} split repeats {earlier}, which keeps those images."
+                )
+                for splits in repeated:
+                    splits.remove(later)
         prefixes = tuple(f"{scope}/".lstrip("/") for scope in self._scopes)
         annotations, source.annotations = source.annotations, []
         for annotation in annotations:

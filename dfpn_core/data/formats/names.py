@@ -2,6 +2,8 @@
 
 import functools
 import re
+from collections import Counter
+from collections.abc import Iterable
 
 from dfpn_core.data.records import Split
 
@@ -16,37 +18,56 @@ _SPLIT_WORDS: dict[str, Split] = {
     "testing": "test",
 }
 # Such as val, val2017, val_images and VisDrone2019-DET-test-dev; not "May test flight".
-_SPLIT_NAME = re.compile(
-    rf"(?P<prefix>.*[^a-z])?(?P<word>{'|'.join(_SPLIT_WORDS)})"
-    r"[-_ ]?((dev)?\d*|challenge|set|data|images?|labels?|annotations?|sequences)"
+_SPLIT_FOLDER = re.compile(
+    rf"(visdrone\d*-det-|(?P<prefix>.*[^a-z]))?(?P<word>{'|'.join(_SPLIT_WORDS)})"
+    r"[-_ ]?((dev)?\d*|challenge|set|data)"
 )
 # Folders that sort a set's files by kind, in the layouts of the formats and of labelling tools.
-_KIND_NAME = re.compile(
-    r"(jpeg|png)?images?|imgs?|photos|frames|labels?|annotations?|annots?|xmls?|txts?|"
-    r"data|default|obj|obj_default_data|export|vocdevkit|voc\d{4}"
+_KIND_FOLDER = re.compile(
+    r"(jpeg|png)images|frames|annots?|xmls?|txts?|data|default|obj|obj_default_data|export|"
+    r"vocdevkit|voc\d{4}"
+)
+_KIND_WORD = re.compile(
+    r"(^|[-_ ])(images?|imgs?|photos|pictures|labels?|annotations?)(?=$|[-_ ])", re.I
 )
 
 
-@functools.lru_cache(2**16)
-def split_of(path: str, source_name: str = "") -> Split | None:
-    """The split that the last such part of `path` names, or else the source's own name."""
-    for part in reversed(path.lower().split("/")):
-        if name := _SPLIT_NAME.fullmatch(part):
-            return _SPLIT_WORDS[name["word"]]
-    # A whole source may well be called drone_test, so its own name must be plainer.
-    name = _SPLIT_NAME.fullmatch(re.sub(r"^visdrone\d*-det-", "", source_name.lower()))
-    return _SPLIT_WORDS[name["word"]] if name and not name["prefix"] else None
+class Folders:
+    """The folders of one source, since a name is read in the light of the others."""
+
+    def __init__(self, source_name: str, folders: Iterable[str]) -> None:
+        names = (
+            _SPLIT_FOLDER.fullmatch(part.lower()) for folder in folders for part in essence(folder)
+        )
+        splits = {(name["prefix"], _SPLIT_WORDS[name["word"]]) for name in names if name}
+        # fleet_test is a split beside fleet_train. Alone, field_test is a flight.
+        uses = Counter(prefix for prefix, _ in splits)
+        self._prefixes = {None, *(prefix for prefix, count in uses.items() if count > 1)}
+        self.split = functools.cache(self._split)
+        self.flight = functools.cache(self._flight)
+        self.whole_split = self.split(source_name)
+
+    def _split(self, folder: str) -> Split | None:
+        """The split that the last such part of `folder` names."""
+        for part in reversed(essence(folder)):
+            name = _SPLIT_FOLDER.fullmatch(part.lower())
+            if name and name["prefix"] in self._prefixes:
+                return _SPLIT_WORDS[name["word"]]
+        return None
+
+    def _flight(self, folder: str) -> tuple[str, ...]:
+        """The parts of `folder` that name neither a kind nor a split."""
+        return tuple(part for part in essence(folder) if not self.split(part))
+
+
+def split_of_file(stem: str) -> Split | None:
+    """The one split that a list's or a COCO file's name has a word for."""
+    splits = {_SPLIT_WORDS.get(word) for word in re.findall("[a-z]+", stem.lower())} - {None}
+    return splits.pop() if len(splits) == 1 else None
 
 
 @functools.lru_cache(2**16)
 def essence(folder: str) -> tuple[str, ...]:
-    """The parts of `folder` that images and their labels have in common."""
-    return tuple(
-        p for p in folder.split("/") if p.strip(".") and not _KIND_NAME.fullmatch(p.lower())
-    )
-
-
-@functools.lru_cache(2**16)
-def flight_of(folder: str) -> str:
-    """The parts of `folder` that name neither a kind nor a split; empty if there are none."""
-    return "/".join(part for part in essence(folder) if not split_of(part))
+    """What the folders of images and of their labels have in common."""
+    parts = (part for part in folder.split("/") if not _KIND_FOLDER.fullmatch(part.lower()))
+    return tuple(filter(None, (_KIND_WORD.sub("", part).strip("-_ .") for part in parts)))

@@ -5,11 +5,11 @@ Drones reuse their file names on every flight, so a name alone is trusted last.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import takewhile
 from operator import eq
 
-from dfpn_core.data.formats.names import essence, split_of
+from dfpn_core.data.formats.names import Folders, essence
 from dfpn_core.data.images import IMAGE_SUFFIXES
 from dfpn_core.data.listing import File, Listing, composed
 from dfpn_core.data.records import Split
@@ -26,7 +26,7 @@ class Images:
             for file in listing.files
             if file.suffix in IMAGE_SUFFIXES and "/Segmentation" not in f"/{file.folder}"
         ]
-        self._source_name = listing.name
+        self.folders = Folders(listing.name, {file.folder for file in listing.files})
         self._by_stem: dict[str, list[File]] = defaultdict(list)
         self._by_place: dict[tuple[object, ...], list[File]] = defaultdict(list)
         for image in self.all:
@@ -37,23 +37,29 @@ class Images:
 
     def split_of(self, *files: File) -> Split | None:
         """The split that the first of these files' folders to name one names."""
-        named = (split_of(file.folder) for file in files)
-        return next(filter(None, named), split_of("", self._source_name))
+        named = (self.folders.split(file.folder) for file in files)
+        return next(filter(None, named), self.folders.whole_split)
 
     def has_stem(self, stem: str) -> bool:
         return stem in self._by_stem
 
     def pair(
         self,
-        labels: Iterable[File],
+        labels: Collection[File],
         on_unpaired: Callable[[File, object], None],
         stated_name: Callable[[File], str] = lambda label: "",
     ) -> Iterator[tuple[File, File]]:
         """Each label file with its image. An image goes to the one file that claims it best."""
         claims: dict[File, list[File]] = defaultdict(list)
+        # Where some flights' folders go by name, a folder without a twin has lost its images.
+        by_name = any(
+            self.folders.flight(folder)
+            for folder in {label.folder for label in labels}
+            if essence(folder) in self._folders
+        )
         for label in labels:
             try:
-                claims[self._described_by(label, stated_name(label))].append(label)
+                claims[self._described_by(label, stated_name(label), by_name)].append(label)
             except UnpairedError as reason:
                 on_unpaired(label, reason)
         for image, rivals in claims.items():
@@ -84,17 +90,19 @@ class Images:
             same_end = sum(
                 takewhile(bool, map(eq, reversed(stated), reversed(essence(image.folder))))
             )
-            other_split = split_of(image.folder) != split
+            other_split = self.folders.split(image.folder) != split
             return -same_end, other_split, _distance(near, image), image.name != name
 
         return _best(candidates, rank)
 
-    def _described_by(self, label: File, stated: str) -> File:
+    def _described_by(self, label: File, stated: str, by_name: bool) -> File:
         _, name, stated_stem = _parts(stated)
-        has_images = essence(label.folder) in self._folders
+        is_bound = essence(label.folder) in self._folders or (
+            by_name and bool(self.folders.flight(label.folder))
+        )
         # The file's own name comes first: a stated one goes stale when files are renamed.
         for stem in label.stem, stated_stem:
-            candidates = self._within(label.folder, stem) if has_images else self._by_stem.get(stem)
+            candidates = self._within(label.folder, stem) if is_bound else self._by_stem.get(stem)
             if candidates:
                 break
         return _best(candidates or [], lambda i: (_distance(label.folder, i), i.name != name))

@@ -35,6 +35,7 @@ class Annotation:
     stated_size: tuple[float, float] | None = None
     source_id: int | str | None = None
     regions_file: File | None = None  # If regions have a file of their own.
+    flight: tuple[str, ...] = ()  # What its folders say besides its split.
 
 
 @dataclass

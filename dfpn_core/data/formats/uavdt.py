@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from dfpn_core.data.formats.names import split_of
+from dfpn_core.data.formats.names import split_of_file
 from dfpn_core.data.formats.pairing import Images
 from dfpn_core.data.formats.source import (
     NO_ROWS,
@@ -37,7 +37,7 @@ def label_files(listing: Listing, images: Images, read: Read) -> list[File]:
 def read_labels(files: list[File], listing: Listing, images: Images, read: Read) -> Source:
     source = Source("line", list(CLASSES), {name: n for n, name in enumerate(CLASSES, start=1)})
     texts = {file.stem: file for file in listing.files if file.suffix == ".txt"}
-    splits, frames = _splits(listing, read), defaultdict(list)
+    splits, frames = _splits(listing, images, read), defaultdict(list)
     for image in images.all:
         if number := re.fullmatch("img([0-9]+)", image.stem):
             frames[image.folder.rpartition("/")[2] or listing.name].append((int(number[1]), image))
@@ -75,12 +75,12 @@ def _by_frame(file: File | None, read: Read) -> dict[int, Floats]:
     return dict(zip(frames.tolist(), np.split(rows[order], starts)[1:], strict=True))
 
 
-def _splits(listing: Listing, read: Read) -> dict[str, Split]:
+def _splits(listing: Listing, images: Images, read: Read) -> dict[str, Split]:
     """By sequence, from the official `M_attr/test/M0203_attr.txt` or a `test_sequences.txt`."""
     splits: dict[str, Split] = {}
     for file in listing.files:
-        if file.stem.endswith("_attr") and (split := split_of(file.folder)):
+        if file.stem.endswith("_attr") and (split := images.folders.split(file.folder)):
             splits[file.stem.removesuffix("_attr").strip()] = split
-        elif file.suffix == ".txt" and (split := split_of(file.stem)):
+        elif file.suffix == ".txt" and (split := split_of_file(file.stem)):
             splits |= dict.fromkeys(text_of(read(file)).split(), split)
     return splits

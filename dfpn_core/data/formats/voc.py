@@ -6,7 +6,7 @@ from typing import NamedTuple, NoReturn
 from xml.etree import ElementTree
 
 from dfpn_core.data.formats.lists import SplitLists
-from dfpn_core.data.formats.names import split_of
+from dfpn_core.data.formats.names import split_of_file
 from dfpn_core.data.formats.pairing import Images
 from dfpn_core.data.formats.source import (
     CLASS,
@@ -73,7 +73,7 @@ def split_lists(listing: Listing, images: Images, read: Read, source: Source) ->
     for file in listing.files:
         scope, found, below = f"/{file.folder}".partition("/ImageSets/Main")
         # car_train.txt and its like are for classification.
-        if found and not below and file.stem.isalpha() and (split := split_of(file.stem)):
+        if found and not below and file.stem.isalpha() and (split := split_of_file(file.stem)):
             lists.read(file, split, read, scope.lstrip("/"))
     return lists
 

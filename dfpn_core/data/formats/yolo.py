@@ -7,7 +7,7 @@ from operator import eq
 import numpy as np
 
 from dfpn_core.data.formats import visdrone
-from dfpn_core.data.formats.names import split_of
+from dfpn_core.data.formats.names import split_of_file
 from dfpn_core.data.formats.pairing import Images
 from dfpn_core.data.formats.source import Annotation, Read, Source, rows_of
 from dfpn_core.data.formats.tables import Layout, Table, read_tables
@@ -41,11 +41,7 @@ def read_labels(files: list[File], listing: Listing, images: Images, read: Read)
         by_folder[file.folder].append(file)
     for folder, own in by_folder.items():
         names_file = _nearest(naming, folder)
-        has_points = (
-            names_file
-            and names_file.suffix == ".yaml"
-            and "kpt_shape" in settings_of(names_file, read)
-        )
+        has_points = names_file and "kpt_shape" in settings_of(names_file, read)
         for table in read_tables(own, read, _POINTS if has_points else _ROWS):
             names = naming[names_file] if names_file else _numbered(table)
             table.refuse(
@@ -68,7 +64,9 @@ def read_labels(files: list[File], listing: Listing, images: Images, read: Read)
 
 
 def _is_about_the_set(file: File) -> bool:
-    return bool(split_of(file.stem)) or file.stem.lower().startswith(("readme", "licen", "notes"))
+    return bool(split_of_file(file.stem)) or file.stem.lower().startswith(
+        ("readme", "licen", "notes")
+    )
 
 
 def _nearest(naming: dict[File, dict[int, str]], folder: str) -> File | None:

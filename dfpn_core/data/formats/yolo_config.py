@@ -5,7 +5,7 @@ from typing import Any
 import yaml
 
 from dfpn_core.data.formats.lists import SplitLists
-from dfpn_core.data.formats.names import split_of
+from dfpn_core.data.formats.names import split_of_file
 from dfpn_core.data.formats.pairing import Images
 from dfpn_core.data.formats.source import Read, Source, text_of
 from dfpn_core.data.listing import File, Listing, composed
@@ -20,17 +20,20 @@ def names_files(listing: Listing) -> list[File]:
     return [
         file
         for file in listing.files
-        if file.suffix in (*_YAML, ".names", ".labels") or file.name.lower() == "classes.txt"
+        if file.suffix in (*_YAML, ".names", ".labels")
+        or file.name.lower() in ("classes.txt", "labels.txt")
     ]
 
 
 def class_names(file: File, read: Read) -> dict[int, str]:
     """By their number; empty if the file is about something else."""
-    names: Any
-    if file.suffix in _YAML:
-        names = settings_of(file, read).get("names")
-    else:
-        names = text_of(read(file)).rstrip().splitlines()
+    is_yaml = file.suffix in _YAML
+    names: Any = (
+        settings_of(file, read).get("names") if is_yaml else text_of(read(file)).splitlines()
+    )
+    names = [names] if isinstance(names, str) else names
+    if names and "\ufffd" in str(names):
+        raise UserError(f"The class names in {file} are not UTF-8. Save the file as that.")
     try:
         numbered = names.items() if isinstance(names, dict) else enumerate(names or [])
         return {int(n): composed(name.strip()) for n, name in numbered if name.strip()}
@@ -39,6 +42,8 @@ def class_names(file: File, read: Read) -> dict[int, str]:
 
 
 def settings_of(file: File, read: Read) -> dict[str, Any]:
+    if file.suffix not in _YAML or b"names" not in read(file).replace(b"\0", b""):
+        return {}  # A camera's calibration, for example.
     try:
         # Every value stays text: a class may be called 010 or no.
         settings = yaml.load(text_of(read(file)), yaml.BaseLoader)
@@ -70,7 +75,7 @@ def split_lists(listing: Listing, images: Images, read: Read, source: Source) ->
                 placed |= path is not None
     if not placed:
         for file in texts.values():
-            if not images.has_stem(file.stem) and (named := split_of(file.stem)):
+            if not images.has_stem(file.stem) and (named := split_of_file(file.stem)):
                 lists.read(file, named, read, file.folder)
     return lists
 

@@ -4,8 +4,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
-from dfpn_core.data.formats.names import flight_of
 from dfpn_core.data.formats.source import Annotation, Source
 from dfpn_core.data.records import Split
 from dfpn_core.errors import UserError
@@ -16,7 +16,7 @@ _VIDEO_FRAME = re.compile(
     r"(?P<video>.+?)[-_. ](mp4|mov|avi|mkv)[-_. #].*\d|(?P<clip>.*?)[-_. ]?frame[-_ ]?\d+", re.I
 )
 _ALONE = "the image"
-UNLABELLED = "unlabelled: no image of its group has an annotation"
+UNLABELLED = "unlabelled: nothing in its group and split has an annotation"
 
 
 @dataclass(slots=True)
@@ -27,8 +27,23 @@ class Member:
     split: Split | None
 
 
-def grouped(annotations: Sequence[Annotation], pattern: re.Pattern[str] | None) -> list[Member]:
-    members = [Member(one, *_group(one, pattern), one.split) for one in annotations]
+def wrapper_of(annotations: Sequence[Annotation]) -> list[str]:
+    """The folders that every image is in, which therefore tell no flight from another."""
+    flights = {annotation.flight for annotation in annotations}
+    shared = takewhile(lambda names: len(set(names)) == 1, zip(*flights, strict=False))
+    return [names[0] for names in shared]
+
+
+def grouped(
+    annotations: Sequence[Annotation],
+    pattern: re.Pattern[str] | None,
+    wrapper: Sequence[str],
+    video: str,
+) -> list[Member]:
+    """`video` names the one that frames are from if their own names do not."""
+    members = [
+        Member(one, *_group(one, pattern, tuple(wrapper), video), one.split) for one in annotations
+    ]
     if pattern and not any(member.rule == "your pattern" for member in members):
         raise UserError(
             f"--group {pattern.pattern!r} matches no image's path, such as "
@@ -49,7 +64,9 @@ def labelled(members: Sequence[Member], source: Source) -> list[Member]:
         splits[member.group].add(member.split)
     kept = []
     for member in members:
-        if member.group not in splits:
+        known = splits.get(member.group, set())
+        # A test split may be published without its labels.
+        if not known or member.split not in (None, *known):
             source.skip(member.annotation.image, UNLABELLED)
             continue
         if (
@@ -69,15 +86,18 @@ def _is_labelled(member: Member) -> bool:
     return bool(len(annotation.rows)) or (annotation.file is not None and not is_only_listed)
 
 
-def _group(annotation: Annotation, pattern: re.Pattern[str] | None) -> tuple[str, str]:
+def _group(
+    annotation: Annotation, pattern: re.Pattern[str] | None, wrapper: tuple[str, ...], video: str
+) -> tuple[str, str]:
     image = annotation.image
     if pattern and (found := pattern.search(image.path)):
         return (found[1] if pattern.groups else None) or found[0], "your pattern"
     if annotation.sequence:
         return annotation.sequence, "the format's sequence"
-    if flight := flight_of(image.folder):
-        return flight, "the subfolder"
+    is_wrapped = annotation.flight[: len(wrapper)] == wrapper
+    if flight := annotation.flight[len(wrapper) * is_wrapped :]:
+        return "/".join(flight), "the subfolder"
     stem = _EXPORT_MARK.sub("", image.stem)
     if frame := _VIDEO_FRAME.fullmatch(stem):
-        return frame["video"] or frame["clip"] or "video", "the video's name"
+        return frame["video"] or frame["clip"] or video, "the video's name"
     return stem, _ALONE

@@ -9,7 +9,7 @@ import numpy as np
 from dfpn_core.data.formats import read_source
 from dfpn_core.data.formats.source import Annotation, Source
 from dfpn_core.data.ingest import checks
-from dfpn_core.data.ingest.groups import Member, grouped, labelled
+from dfpn_core.data.ingest.groups import Member, grouped, labelled, wrapper_of
 from dfpn_core.data.ingest.memory import SourceMemory
 from dfpn_core.data.ingest.options import IngestOptions
 from dfpn_core.data.ingest.placing import fill_splits
@@ -34,14 +34,23 @@ class Part:
     memory: SourceMemory
     source: Source
     members: list[Member]
+    wrapper: list[str]
 
     @classmethod
-    def read(cls, listing: Listing, store: Location, options: IngestOptions) -> "Part":
+    def read(
+        cls, listing: Listing, store: Location, options: IngestOptions, is_alone: bool
+    ) -> "Part":
         """Its labels. No image is opened yet, so a misread source is refused quickly."""
         memory = SourceMemory(store, listing)
         source = read_source(listing, memory.read, options.format)
         checks.require_few_boxes(source.annotations)
-        members = labelled(grouped(source.annotations, options.group_pattern()), source)
+        wrapper = (
+            wrapper_of(source.annotations) if memory.pins.wrapper is None else memory.pins.wrapper
+        )
+        video = "video" if is_alone else listing.name
+        members = labelled(
+            grouped(source.annotations, options.group_pattern(), wrapper, video), source
+        )
         if not members:
             file, reason = source.skipped[0]
             raise UserError(f"{listing.origin} holds no usable labelled image. {file}: {reason}.")
@@ -49,7 +58,7 @@ class Part:
             source.notes.append(
                 f"{implied} images have no labels, in groups that do. They count as background."
             )
-        return cls(listing.origin, memory, source, members)
+        return cls(listing.origin, memory, source, members, wrapper)
 
     def unknown_files(self, catalogue: Catalogue) -> list[File]:
         """The images that are new, have changed, or have gone from the shards."""
@@ -75,6 +84,7 @@ class Part:
             source.rejected, len(source.rejected) + len(members), "images", self.origin
         )
         if fill_splits(members, self.memory.pins):
+            self.memory.pins.wrapper = self.wrapper
             source.notes.append(f"{self.origin} gives no val split, so one was made by group.")
 
         annotations = [member.annotation for member in members]

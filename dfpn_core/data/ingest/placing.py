@@ -17,6 +17,7 @@ class Pins(BaseModel):
 
     groups: dict[str, Split] = {}
     val_images: list[str] = []
+    wrapper: list[str] | None = None  # A lone flight's folder, whose images were split one by one.
 
 
 def fill_splits(members: Sequence[Member], pins: Pins) -> bool:

@@ -51,7 +51,9 @@ class Ingest:
         return result
 
     def _ingest(self, listings: Sequence[Listing]) -> Ingested:
-        parts = [Part.read(listing, self.store, self.options) for listing in listings]
+        parts = [
+            Part.read(listing, self.store, self.options, len(listings) == 1) for listing in listings
+        ]
         classes = Classes.of([part.source for part in parts], self.options)
         shards = shards_of(self.store)
         catalogue, placed = shards.catalogue(), list[Placed]()

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dfpn_core.data.formats import read_source, visdrone
-from dfpn_core.data.formats.names import split_of
+from dfpn_core.data.formats.names import Folders, split_of_file
 from dfpn_core.data.listing import list_folder
 from dfpn_core.errors import UserError
 from tests.dfpn_core.data import exports
@@ -300,7 +300,10 @@ def test_a_val_that_repeats_train_is_not_used(tmp_path):
     exports.ultralytics(
         tmp_path / "source", {("train", f"p{n}"): [("car", 1, 1, 9, 9)] for n in range(5)}
     )
-    write(tmp_path / "source/fleet.yaml", "train: images/t\nval: images/t\nnames: [car]")
+    write(
+        tmp_path / "source/fleet.yaml",
+        "train: images/t\nval: images/t\ntest: images/t\nnames: [car]",
+    )
     _, result = ingested(tmp_path / "source", tmp_path / "store")
     assert [result.splits[split].images for split in ("train", "val")] == [4, 1]
 
@@ -323,8 +326,9 @@ def test_an_unknown_or_ambiguous_source_says_what_was_found(tmp_path):
     [
         ("set", "VisDrone2019-DET-test-dev/annotations", "test"),
         ("set", "Val2017", "val"),
-        ("set", "instances_Validation", "val"),
-        ("set", "my_train_images", "train"),
+        ("set", "fleet_val_images", "val"),
+        ("set", "labels_test", "test"),
+        ("set", "flight_test_1", None),
         ("set", "May test flight", None),
         ("set", "festival", None),
         ("VisDrone2019-DET-val", "annotations", "val"),
@@ -334,7 +338,59 @@ def test_an_unknown_or_ambiguous_source_says_what_was_found(tmp_path):
     ],
 )
 def test_which_folders_name_a_split(root, folder, split):
-    assert split_of(folder, root) == split
+    folders = Folders(root, [folder, "fleet_train_images"])
+    assert (folders.split(folder) or folders.whole_split) == split
+
+
+@pytest.mark.parametrize(
+    ("stem", "split"),
+    [
+        ("instances_Validation", "val"),
+        ("val_coco", "val"),
+        ("train_list", "train"),
+        ("train_val", None),
+        ("festival", None),
+    ],
+)
+def test_which_files_name_a_split(stem, split):
+    assert split_of_file(stem) == split
+
+
+def test_labels_of_a_flight_whose_images_have_gone_do_not_go_to_another(tmp_path):
+    for images, labels in "AA", "BC":
+        (
+            write_image(tmp_path / f"images/{images}/DJI_{labels}.jpg"),
+            write_voc(tmp_path / f"labels/{labels}/DJI_{labels}.xml"),
+        )
+    assert [one.file and one.file.folder for one in source_of(tmp_path).annotations] == [
+        "labels/A",
+        None,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "outcome"),
+    [
+        ("labels.txt", b"car", "car"),
+        ("data.yml", b"names: car", "car"),
+        ("classes.txt", "Fußgänger".encode("cp1252"), "not UTF-8"),
+        ("classes.txt", "car".encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_class_names_are_read_whole_or_refused(tmp_path, name, content, outcome):
+    exports.image(tmp_path / "a.jpg"), write(tmp_path / "a.txt", "0 .5 .5 .1 .1")
+    write(tmp_path / "camera.yaml", "%YAML:1.0"), (tmp_path / name).write_bytes(content)
+    if outcome == "car":
+        assert source_of(tmp_path).classes == ["car"]
+    else:
+        with pytest.raises(UserError, match=outcome):
+            source_of(tmp_path)
+
+
+def test_a_poses_points_are_not_an_outline(tmp_path):
+    exports.image(tmp_path / "a.jpg"), write(tmp_path / "a.txt", "0 .5 .5 .5 .5 .1 .1 .2 .2")
+    write(tmp_path / "data.yml", "names: [car]\nkpt_shape: [2, 2]")
+    assert source_of(tmp_path).annotations[0].rows[0, :4].tolist() == [0.25, 0.25, 0.75, 0.75]
 
 
 def test_linked_folders_are_read_and_loops_are_not(tmp_path):

@@ -308,3 +308,29 @@ def test_a_later_format_is_refused(source, ingest):
     pq.write_table(pq.read_table(path).replace_schema_metadata(header), path)
     with pytest.raises(UserError, match="format version 99"):
         Dataset.open(Location(path))
+
+
+def test_a_folder_around_everything_is_no_flight_and_a_second_flight_moves_no_image(
+    source, ingest, tmp_path
+):
+    for number in range(12):
+        add(source, f"may/{number}")
+    write_image(source / "may/unlabelled.jpg")
+    before, result = ingest()
+    assert (result.unlabelled, result.version) == (
+        1,
+        ingested(source / "may", tmp_path / "other")[1].version,
+    )
+    add(source, "june/a")
+    assert {(r.name, r.split) for r in before.records} < {
+        (r.name, r.split) for r in ingest()[0].records
+    }
+
+
+def test_a_test_split_without_labels_is_not_background(source, ingest):
+    (
+        add(source, "train/frame_1"),
+        add(source, "val/frame_2"),
+        write_image(source / "test/frame_3.jpg"),
+    )
+    assert (ingest()[1].splits["test"].images, ingest()[1].unlabelled) == (0, 1)

@@ -158,3 +158,10 @@ def test_an_image_that_only_an_ancestor_has_seen_does_not_judge_either(model, sc
     assert {r.stem for r in returned.split("test")} - {
         r.stem for r in unseen_images(returned, [child])
     } == {"scene-train-0000"}
+
+
+def test_a_new_class_with_few_boxes_wins_nothing():
+    records, common = images(1) + images(boats=0)[1:], {"car": 1.0, "van": 1.0}
+    new, old = contestant(1, records, common | {"boat": 1.0}), contestant(1, records, common)
+    decision = judge(records, new._replace(version=2), old, GateSettings())
+    assert (decision.verdict, "boat needs 30" in decision.reason) == ("undecided", True)

@@ -3,8 +3,15 @@ import torch
 
 from dfpn_core.recipe import LevelSupervision
 from dfpn_core.recipes import load_recipe
-from dfpn_core.training.level_supervision import level_weights
+from dfpn_core.training.level_supervision import level_weights, weighted_total
 from dfpn_core.training.schedule import Timeline
+
+
+def weights_at(timeline, step, positives):
+    sums = torch.zeros(1, len(positives))
+    return weighted_total(sums, torch.tensor(positives).float(), timeline.supervision(step))[
+        1
+    ].tolist()
 
 
 @pytest.mark.parametrize(
@@ -32,7 +39,7 @@ def test_the_rate_warms_up_and_falls_by_a_cosine():
 @pytest.mark.parametrize("steps", [10, 1000])
 def test_the_onset_keeps_its_place_in_a_run_of_any_length(steps):
     timeline = Timeline(load_recipe("dfpn-m"), steps)
-    tops = [timeline.level_weights(step, torch.ones(3))[2] for step in range(steps)]
+    tops = [weights_at(timeline, step, [1, 1, 1])[2] for step in range(steps)]
     assert tops.index(2) == 0.8 * steps
 
 
@@ -63,7 +70,7 @@ def test_the_dfpn_papers_rate_and_level_weights(name, epoch, rate, weights):
     timeline = Timeline(recipe, recipe.epochs * steps_an_epoch)
     for step in epoch * steps_an_epoch, (epoch + 1) * steps_an_epoch - 1:
         assert timeline.rate(step) == pytest.approx(rate, rel=1e-4)
-        assert timeline.level_weights(step, torch.tensor([110.0, 35, 10])).tolist() == weights
+        assert weights_at(timeline, step, [110, 35, 10]) == weights
         assert timeline.restarts_optimiser(step) == (step % (40 * steps_an_epoch) == 0)
 
 
@@ -72,4 +79,4 @@ def test_the_dmffpn_papers_rate():
     timeline = Timeline(recipe, recipe.steps)
     rates = [timeline.rate(step) for step in (0, 69_999, 70_000, 84_999)]
     assert (recipe.steps, rates) == (85_000, pytest.approx([0.00125, 0.00125, 0.000125, 0.000125]))
-    assert timeline.level_weights(84_999, torch.ones(1)).tolist() == [1]
+    assert weights_at(timeline, 84_999, [1]) == [1]
