@@ -17,7 +17,7 @@ from dfpn_core.evaluation.bootstrap import resampling_units
 from dfpn_core.evaluation.gate import Contestant, GateSettings, judge
 from dfpn_core.evaluation.protocols import score
 
-TRIALS = 200
+TRIALS, SPREAD = 200, 0.05
 
 
 def calibration(arguments: Namespace, scratch: Path) -> None:
@@ -27,20 +27,28 @@ def calibration(arguments: Namespace, scratch: Path) -> None:
     )
 
     def rows():
-        for name, dataset in ("val", val), ("test-dev", test):
-            skill, spread = _two_points_of_skill(dataset)
-            yield name, f"As good (AP on a sequence varies by {spread:.1f})", *_share(dataset, 0, 1)
-            yield name, "2 AP better", *_share(dataset, skill, 1)
-        yield "Half of val", "As good, and the best of 13 on the other half", *_share(val, 0, 13)
+        for name, dataset, spreads in (
+            ("test-dev", test, [SPREAD]),
+            ("val", val, [SPREAD, 2 * SPREAD]),
+        ):
+            points = _points_a_skill(dataset)
+            for spread in spreads:
+                yield name, points * spread, "As good", *_share(dataset, 0, spread, 1)
+                yield name, points * spread, "2 AP better", *_share(dataset, 2 / points, spread, 1)
+        best = "As good, and the best of 13 on the other half"
+        yield "Half of val", points * SPREAD, best, *_share(val, 0, SPREAD, 13)
 
-    table(["Judged on", "Challenger", "Resampled", "Promoted"], rows())
+    table(
+        ["Judged on", "A model's AP varies by sequence by", "Challenger", "Resampled", "Promoted"],
+        rows(),
+    )
 
 
 def _ap(dataset: Dataset, records: list[Record], found: list) -> float:
     return score(records, found, dataset.classes, "aerial").metrics["AP"] or 0
 
 
-def _two_points_of_skill(dataset: Dataset) -> tuple[float, float]:
+def _points_a_skill(dataset: Dataset) -> float:
     records = list(dataset.records)
     aps = [
         _ap(
@@ -51,14 +59,13 @@ def _two_points_of_skill(dataset: Dataset) -> tuple[float, float]:
         for skill in (0, 0.1)
         for seed in range(12)
     ]
-    points_a_skill = 100 * (np.mean(aps[12:]) - np.mean(aps[:12])) / 0.1
-    return 2 / points_a_skill, simulated.SEQUENCE_SPREAD * points_a_skill
+    return 100 * (np.mean(aps[12:]) - np.mean(aps[:12])) / 0.1
 
 
-def _share(dataset: Dataset, skill: float, candidates: int) -> tuple[str, str]:
+def _share(dataset: Dataset, skill: float, spread: float, candidates: int) -> tuple[str, str]:
     records = list(dataset.records)
     choosing, judging = halves(records) if candidates > 1 else ([], records)
-    trial = partial(_is_promoted, choosing, judging, dataset.classes, skill, candidates)
+    trial = partial(_is_promoted, choosing, judging, dataset.classes, skill, spread, candidates)
     with ProcessPoolExecutor() as pool:
         promoted = sum(pool.map(trial, range(TRIALS), chunksize=TRIALS // 8))
     return resampling_units(judging)[1], f"{100 * promoted / TRIALS:.1f}%"
@@ -69,12 +76,15 @@ def _is_promoted(
     judging: list[Record],
     classes: tuple[str, ...],
     skill: float,
+    spread: float,
     candidates: int,
     seed: int,
 ) -> bool:
     rng, records = np.random.default_rng([seed, 1]), choosing + judging
-    champion = simulated.detections(judging, classes, 0, rng)
-    entrants = [simulated.detections(records, classes, skill, rng) for _ in range(candidates)]
+    champion = simulated.detections(judging, classes, 0, rng, spread=spread)
+    entrants = [
+        simulated.detections(records, classes, skill, rng, spread=spread) for _ in range(candidates)
+    ]
     best = max(
         entrants,
         key=lambda found: (

@@ -7,9 +7,6 @@ import numpy as np
 from dfpn_core.data.records import Record
 from dfpn_core.detections import Detections
 
-# A model's skill on a sequence varies by this much, independently between models.
-SEQUENCE_SPREAD = 0.1
-
 
 def detections(
     records: Sequence[Record],
@@ -17,14 +14,14 @@ def detections(
     skill: float,
     rng: np.random.Generator,
     each: int | None = None,
+    spread: float = 0.05,
 ) -> list[Detections]:
     """More skill finds more objects, more exactly and more surely; 0 scores about 45 AP.
 
+    The skill varies by `spread` from one sequence to the next.
     Each image has as many false alarms as a third of its objects, or enough to have `each` rows.
     """
-    offsets = {
-        group: rng.normal(0, SEQUENCE_SPREAD) for group in sorted({r.group for r in records})
-    }
+    offsets = {group: rng.normal(0, spread) for group in sorted({r.group for r in records})}
     found = []
     for record in records:
         own, labels = skill + offsets[record.group], record.labels

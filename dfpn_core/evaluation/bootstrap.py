@@ -52,6 +52,7 @@ class Bootstrap:
     def __init__(self, records: Sequence[Record], baseline: Matches) -> None:
         self._units, self.resamples = resampling_units(records)
         sizes = np.bincount(self._units)
+        self.cuts_groups = len(sizes) > len({record.group for record in records})
         self._effective = effective_count(sizes)
         draws = np.random.default_rng(0).multinomial(
             len(sizes), [1 / len(sizes)] * len(sizes), _SAMPLES

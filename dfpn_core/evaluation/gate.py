@@ -15,7 +15,8 @@ from dfpn_core.evaluation.protocols import match_under, summarise
 from dfpn_core.evaluation.scores import Scores, percent, points
 from dfpn_core.recipe import Fraction
 
-_TAIL = 0.025  # Of a 95% interval.
+# Blocks of one sequence still err somewhat alike, so their spread comes out too small.
+_CONFIDENCE_OF_GROUPS, _CONFIDENCE_OF_BLOCKS = 0.90, 0.95
 
 # A held challenger has won, but a person's choice keeps the alias.
 VerdictName = Literal["promoted", "rejected", "undecided", "held", "champion"]
@@ -39,6 +40,7 @@ class Decision(BaseModel):
     gain: Interval | None = None  # In the mean of the classes that count.
     class_gains: dict[str, Interval] = {}
     resampled: str | None = None
+    confidence: float | None = None  # Of the intervals.
 
 
 def judge_first(
@@ -99,9 +101,11 @@ def judge(
     bootstrap = Bootstrap(records, old)
     gains = bootstrap.gains(new)
     decision.resampled = bootstrap.resamples
-    decision.gain = gains.mean(_TAIL, np.isin(classes, counted))
+    decision.confidence = _CONFIDENCE_OF_BLOCKS if bootstrap.cuts_groups else _CONFIDENCE_OF_GROUPS
+    tail = (1 - decision.confidence) / 2
+    decision.gain = gains.mean(tail, np.isin(classes, counted))
     shared = (c for c in champion.classes if boxes[c])
-    decision.class_gains = {c: gains.mean(_TAIL, np.isin(classes, [c])) for c in shared}
+    decision.class_gains = {c: gains.mean(tail, np.isin(classes, [c])) for c in shared}
     added = [c for c in classes if c not in champion.classes and boxes[c]]
     verdict, why = _weigh(decision, decision.held_out[challenger.version], counted, added, settings)
     new_ap, old_ap = (
@@ -112,7 +116,7 @@ def judge(
         f"{name} {'beats' if verdict == 'promoted' else 'does not beat'} {rival}: {why}. "
         f"It has {percent(new_ap)} against {percent(old_ap)} AP on the same {len(records)} "
         f"held-out images, a gain of {points(decision.gain.low)} to "
-        f"{points(decision.gain.high)} (95% interval)."
+        f"{points(decision.gain.high)} ({decision.confidence:.0%} interval)."
     )
     return decision
 

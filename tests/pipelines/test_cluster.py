@@ -139,7 +139,7 @@ def test_a_rehearsal_of_three_nights(cluster, tracking, webhook, tmp_path):
         name.endswith("-1") for name in cluster.jobs().keys() - jobs if "detect" not in name
     ] == [True]
     call = webhook.calls[-1]
-    assert (call["version"], call["status"], "95% interval" in call["reason"]) == (
+    assert (call["version"], call["status"], "% interval" in call["reason"]) == (
         2,
         "succeeded",
         True,
