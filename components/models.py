@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from components.workspace import Workspace
+from dfpn_core.errors import UserError
 from dfpn_core.hashing import content_name, file_hash
 from dfpn_core.location import S3_SCHEME, Location
 from dfpn_core.models.folder import FILES
@@ -16,7 +17,10 @@ def find_model(reference: str) -> Path:
         registry = Registry()
         return registry.pull(registry.resolve(reference)).path
     if reference.startswith(S3_SCHEME):
-        return Workspace.from_environment().fetch(Location.of(reference))
+        try:
+            return Workspace.from_environment().fetch(Location.of(reference))
+        except FileNotFoundError:
+            raise UserError(f"There is no model at {reference}.") from None
     return Path(reference).expanduser()
 
 

@@ -18,6 +18,7 @@ from components.starts import fetch_start
 from components.workspace import Limits, Workspace
 from dfpn_core.data.ingest.summary import DataSummary
 from dfpn_core.errors import ServiceError, UserError
+from dfpn_core.location import Location
 from dfpn_core.models.folder import CARD, ModelCard
 from dfpn_core.recipe import Recipe
 from dfpn_core.recipes import load_recipe
@@ -27,45 +28,18 @@ from dfpn_core.training.job import TrainingJob, run_key
 
 def train(data: DataSummary, recipe: Recipe, training: Training, name: str = "dfpn") -> Trained:
     """Train, or resume or return the run that has the same key. A search is logged under `name`."""
-    workspace = Workspace.from_environment()
-    if not data.splits["val"].objects:
-        if recipe.search:
-            raise UserError(
-                "A search compares its trials on val, and this data has no object there."
-            )
+    if recipe.search:
+        from components import tune  # Plain training waits for neither MLflow nor matplotlib.
+
+        tune.require_searchable(data, recipe, name)
+    elif not data.splits["val"].objects:
         note("This data has no object in a val split, so the model is not scored.")
+    job = _job(data, recipe, training.minutes)
+    reused, search = _see_through(job, training), None
     if recipe.search:
-        from components import tune
-
-        registry = tune.checked(recipe, name)
-    start = fetch_start(recipe)
-    recipe = recipe.model_copy(update={"start": recipe.start and without_secrets(recipe.start)})
-    key = run_key(data.version, recipe, training.minutes, start)
-    job = TrainingJob(
-        key=key,
-        dataset=data.uri,
-        recipe=recipe,
-        start=reachable(start) if start else None,
-        minutes=training.minutes,
-        folder=workspace.runs / key,
-        checkpoint_every_s=Limits.from_environment().checkpoint_every,
-    )
-    result = job.folder / "search.json" if recipe.search else job.model_folder / CARD
-    with exclusively(
-        workspace.home / "locks" / key, f"Another process is training run {key}; waiting for it."
-    ):
-        if training.fresh:
-            _discard(job)
-        if reused := result.is_file():
-            note(f"Run {key} has finished before, so its model is used. --fresh trains anew.")
-        else:
-            heavy(carry_out, key, job=job, workers=training.workers)
-
-    search, model = None, job.model_folder
-    if recipe.search:
-        search = Search.model_validate_json(result.read_bytes())
-        model = search.best.model or model
-        tune.log(search, job, registry, name)
+        search = Search.model_validate_json(_last_file(job).read_bytes())
+        tune.log(search, job, name)
+    model = (search.best.model if search else None) or job.model_folder
     card = ModelCard.model_validate_json((model / CARD).read_bytes())
     return Trained(
         model=model,
@@ -91,6 +65,38 @@ def train_in_pipeline(plan: Plan, recipe: str) -> Trained | Failure:
         return Failure(recipe=settings.name, failure=describe(error), is_mistake=is_mistake)
 
 
+def _job(data: DataSummary, recipe: Recipe, minutes: float | None) -> TrainingJob:
+    start = fetch_start(recipe)
+    recipe = recipe.model_copy(update={"start": recipe.start and without_secrets(recipe.start)})
+    key = run_key(data.version, recipe, minutes, start)
+    return TrainingJob(
+        key=key,
+        dataset=data.uri,
+        recipe=recipe,
+        start=reachable(start) if start else None,
+        minutes=minutes,
+        folder=Workspace.from_environment().runs / key,
+        checkpoint_every_s=Limits.from_environment().checkpoint_every,
+    )
+
+
+def _see_through(job: TrainingJob, training: Training) -> bool:
+    """Returns whether it had finished before."""
+    lock = Workspace.from_environment().home / "locks" / job.key
+    with exclusively(lock, f"Another process is training run {job.key}; waiting for it."):
+        if training.fresh:
+            _discard(job)
+        if had_finished := _last_file(job).is_file():
+            note(f"Run {job.key} has finished before, so its model is used. --fresh trains anew.")
+        else:
+            heavy(carry_out, job.key, job=job, workers=training.workers)
+    return had_finished
+
+
+def _last_file(job: TrainingJob) -> Location:
+    return job.folder / "search.json" if job.recipe.search else job.model_folder / CARD
+
+
 def _discard(job: TrainingJob) -> None:
     """Once a pipeline run, so that a step's retry keeps what its first try has trained."""
     done = RunFolder.of().location / f"discarded-{job.key}" if RUN_VARIABLE in os.environ else None
@@ -111,6 +117,6 @@ def carry_out(job: TrainingJob, workers: int) -> None:
     if job.recipe.search:
         from components.tune import search
 
-        (job.folder / "search.json").write(search(job, shape).model_dump_json())
+        _last_file(job).write(search(job, shape).model_dump_json())
     elif not job.is_finished():
         run_work(Work(job.key, f"train {job.recipe.name}", partial(loop.train, job)), shape)

@@ -1,7 +1,6 @@
 """The search: one trunk, trials forked from it under Ray Tune, and a winner that has earned it."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from components.cluster.capacity import Shape
 from components.cluster.session import connected
@@ -9,6 +8,8 @@ from components.events import note
 from components.report.charts import search_chart
 from components.results import Search, Trained
 from dfpn_core.data.dataset import Dataset
+from dfpn_core.data.ingest.summary import DataSummary
+from dfpn_core.errors import UserError
 from dfpn_core.hashing import content_name
 from dfpn_core.location import Location
 from dfpn_core.models.folder import FILES
@@ -19,21 +20,18 @@ from dfpn_core.search.space import Point, Space
 from dfpn_core.search.trial import Trial
 from dfpn_core.training.job import TrainingJob
 
-if TYPE_CHECKING:
-    from components.registry.tracking import Registry
-
 # Of a budget in minutes: starting Ray, and each trial's own start and validation.
 _OVERHEAD_SHARE = 0.1
 
 
-def checked(recipe: Recipe, name: str) -> "Registry":
-    """The registry that the search will be logged to. Both are tried before any training."""
-    from components.registry.tracking import Registry
+def require_searchable(data: DataSummary, recipe: Recipe, experiment: str) -> None:
+    """Try the data, the space and MLflow before any training."""
+    from components.registry.tracking import Registry  # A job needs no MLflow.
 
+    if not data.splits["val"].objects:
+        raise UserError("A search compares its trials on val, and this data has no object there.")
     Space.of(recipe)
-    registry = Registry()
-    registry.experiment(name)
-    return registry
+    Registry().experiment(experiment)
 
 
 def search(job: TrainingJob, shape: Shape) -> Search:
@@ -74,8 +72,11 @@ def search(job: TrainingJob, shape: Shape) -> Search:
     return result
 
 
-def log(search: Search, job: TrainingJob, registry: "Registry", name: str) -> None:
+def log(search: Search, job: TrainingJob, name: str) -> None:
     """A parent run, with a child for the control and for each trial."""
+    from components.registry.tracking import Registry
+
+    registry = Registry()
     identity = content_name([job.key, search.model_dump(mode="json")])
     if registry.has_run(name, identity):
         return

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from dfpn_core.data.records import Flags, Floats, Integers, Record, in_sequence
@@ -90,7 +91,7 @@ class Bootstrap:
         resampled: Floats = areas / np.where(objects > 0, objects, np.nan)
         return resampled
 
-    def _binned(self, matches: Matches, label: int) -> list[Floats]:
+    def _binned(self, matches: Matches, label: int) -> list[NDArray[np.floating]]:
         """A class's hits and false alarms, each (score bins, thresholds, samples), worst first."""
         rows = np.flatnonzero(matches.classes == label)
         hit_scores = matches.scores[rows[matches.hits[rows, 0, 0]]]

@@ -16,7 +16,7 @@ from dfpn_core.evaluation.scores import Scores, percent, points
 from dfpn_core.recipe import Fraction
 
 # Blocks of one sequence still err somewhat alike, so their spread comes out too small.
-_CONFIDENCE_OF_GROUPS, _CONFIDENCE_OF_BLOCKS = 0.90, 0.95
+_CONFIDENCE_OF_GROUPS, _CONFIDENCE_OF_BLOCKS = 0.90, 0.99
 
 # A held challenger has won, but a person's choice keeps the alias.
 VerdictName = Literal["promoted", "rejected", "undecided", "held", "champion"]

@@ -1,5 +1,6 @@
 """The entry point: which commands there are, and how they end."""
 
+import io
 import signal
 import sys
 
@@ -37,6 +38,8 @@ def main() -> None:
     for number in signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands.
             signal.signal(number, lambda number, frame: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # JSON is UTF-8, whatever the locale.
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         app()
     except (

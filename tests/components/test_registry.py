@@ -13,6 +13,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psutil
 import pytest
 from mlflow import MlflowClient
 from mlflow.utils.validation import _validate_metric_name
@@ -386,3 +387,17 @@ def test_folder_onnx_and_a_served_model_give_the_same_boxes(fleet, scenes, unpro
                 not isinstance(bad, bytes)
                 or b"row 1 is not a readable image" in refusal.value.read()
             )
+
+
+@slow
+def test_ui_serves_the_local_registry_on_loopback():
+    Registry().experiment("fleet")
+    url = f"http://127.0.0.1:{(port := free_port())}"
+    with Server([BIN / "dfpn", "ui", "--port", port], lambda: answers(f"{url}/health")):
+        assert MlflowClient(url).get_experiment_by_name("fleet")
+        listening = {
+            one.laddr.ip
+            for one in psutil.net_connections()
+            if one.laddr.port == port and one.status == "LISTEN"
+        }
+    assert listening == {"127.0.0.1"}

@@ -89,6 +89,7 @@ def test_from_and_to_s3(call, minio, s3, scenes, model):
     assert [one["detections"] for one in remote] == [one["detections"] for one in local]
     assert json.loads((Location(s3) / "detections.json").read_bytes()) == remote
     assert len(minio.keys(s3)) == 5
+    assert "There is no model" in call("predict", f"{s3}/nothing", source, status=2)
 
 
 def test_a_video_gets_results_by_frame_and_an_annotated_copy(call, scenes, model, tmp_path):

@@ -77,7 +77,8 @@ def _nearest(naming: dict[File, dict[int, str]], folder: str) -> File | None:
         shared = sum(takewhile(bool, map(eq, *parts)))
         return shared, shared - len(parts[0])
 
-    nearest = [file for file in naming if closeness(file) == max(map(closeness, naming))]
+    closest = max(map(closeness, naming), default=None)
+    nearest = [file for file in naming if closeness(file) == closest]
     for other in nearest[1:]:
         if naming[other] != naming[nearest[0]]:
             raise UserError(f"{nearest[0]} and {other} name different classes. Remove one.")
