@@ -122,10 +122,8 @@ def test_a_mosaic_in_tiles_scores_as_its_images_do(trained):
     _, folder, dataset = trained
     val, columns, predictor = dataset.split("val")[:289], 17, dfpn_core.load(folder)
     # A grey gap keeps each image's own edges, and the seams fall inside the images.
-    pitch, pixels = (
-        np.array([640 + 32, 512 + 32]),
-        [decode(dataset.shards.read(r.image)) for r in val],
-    )
+    pitch = np.array([640 + 32, 512 + 32])
+    pixels = [decode(dataset.shards.read(r.image)) for r in val]
     mosaic, corners = Image.new("RGB", tuple(columns * pitch), (114,) * 3), []
     for number, image in enumerate(pixels):
         corners.append(pitch * divmod(number, columns)[::-1])

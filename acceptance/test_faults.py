@@ -69,11 +69,9 @@ def test_training_survives_the_loss_of_a(victim, cluster, scenes):
     with Command(*training(scenes, 300), **environment) as command:
         command.wait_for(lambda: len(checkpointed(cluster, environment)) >= 2)
         time.sleep(0.8 * INTERVAL_S)
-        saved, reached, killed = (
-            checkpointed(cluster, environment),
-            last_step_logged(cluster),
-            time.monotonic(),
-        )
+        saved = checkpointed(cluster, environment)
+        reached = last_step_logged(cluster)
+        killed = time.monotonic()
         (
             cluster.worker if victim == "node" else cluster.worker.processes("RayTrainWorker")[0]
         ).kill()

@@ -27,10 +27,8 @@ PACKAGES = (
 
 
 def describe_machine() -> str:
-    compute, cpu = (
-        Compute.choose(),
-        re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()),
-    )
+    compute = Compute.choose()
+    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     parts = [
         f"{usable_cores()} cores of {cpu[1] if cpu else platform.machine()}",
         str(compute.dtype),

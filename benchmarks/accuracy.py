@@ -14,10 +14,8 @@ def dfpn_n(arguments: Namespace, scratch: Path) -> None:
     def rows():
         runs = []
         for seed in range(arguments.seeds):
-            data, options = (
-                ("--data", arguments.data),
-                ("--minutes", arguments.minutes, "--set", f"seed={seed}"),
-            )
+            data = ("--data", arguments.data)
+            options = ("--minutes", arguments.minutes, "--set", f"seed={seed}")
             trained = dfpn(scratch / "home", "train", *data, "--recipe", "dfpn-n", *options)
             scores = dfpn(
                 scratch / "home",

@@ -35,11 +35,9 @@ def _megvii(folder: Path, boxes: int | None):
         CLASSES,
         min(config.data_num_workers, usable_cores()),
     )
-    config.data_dir, config.train_ann, config.train_img_dir = (
-        str(folder),
-        "train.json",
-        "images/train",
-    )
+    config.data_dir = str(folder)
+    config.train_ann = "train.json"
+    config.train_img_dir = "images/train"
     loader = config.get_data_loader(BATCH, is_distributed=False, no_aug=bool(boxes))
     loader.dataset.preproc.max_labels = boxes or loader.dataset.preproc.max_labels
     return config, config.get_model().to(Compute.choose().device).train(), loader
@@ -50,11 +48,9 @@ def megvii(folder: Path, half: bool, boxes: int | None = None) -> float:
     from yolox.utils import ModelEMA
 
     config, network, loader = _megvii(folder, boxes)
-    optimiser, average, device = (
-        config.get_optimizer(BATCH),
-        ModelEMA(network, 0.9998),
-        Compute.choose().device,
-    )
+    optimiser = config.get_optimizer(BATCH)
+    average = ModelEMA(network, 0.9998)
+    device = Compute.choose().device
 
     def step(batch) -> None:
         with _precision(half):

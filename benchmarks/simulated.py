@@ -26,10 +26,8 @@ def detections(
     for record in records:
         own, labels = skill + offsets[record.group], record.labels
         seen = rng.random(len(labels.boxes)) < 1 / (1 + np.exp(-1 - own))
-        boxes, sides = (
-            labels.boxes[seen],
-            np.tile(labels.boxes[seen, 2:] - labels.boxes[seen, :2], 2),
-        )
+        boxes = labels.boxes[seen]
+        sides = np.tile(labels.boxes[seen, 2:] - labels.boxes[seen, :2], 2)
         boxes = boxes + sides * rng.normal(0, 0.07 * np.exp(-own / 2), boxes.shape)
         alarms = max(0, each - len(boxes)) if each else rng.poisson(len(labels.boxes) / 3)
         # Half of them lie near an object, as a real model's do.

@@ -27,10 +27,8 @@ def detect(
     if not (workspace.cluster and records):
         return [_predict(model, dataset, records, task) for task, model in models.items()]
     key = f"detect-{uuid.uuid4().hex[:12]}"
-    out, numbers = (
-        workspace.storage / "jobs" / key,
-        {id(r): n for n, r in enumerate(dataset.records)},
-    )
+    out = workspace.storage / "jobs" / key
+    numbers = {id(record): number for number, record in enumerate(dataset.records)}
     places = {task: reachable(model) for task, model in models.items()}
     rows = [numbers[id(record)] for record in records]
     heavy(detect_on_workers, key, models=places, index=dataset.location, rows=rows, out=out)

@@ -26,10 +26,8 @@ def preflight(
     data: DataSummary, name: str, recipes: Sequence[str], training: Training, gate: GateSettings
 ) -> Plan:
     workspace, registry = Workspace.from_environment(), Registry()
-    champions, settings = (
-        Champions(registry, name),
-        [load_recipe(r, training.overrides) for r in recipes],
-    )
+    champions = Champions(registry, name)
+    settings = [load_recipe(r, training.overrides) for r in recipes]
     if not settings:
         raise UserError("A run needs at least one recipe.")
     if not data.splits["val"].objects:

@@ -8,7 +8,7 @@ from optuna.trial import TrialState
 
 from dfpn_core.location import Location
 from dfpn_core.recipe import Span
-from dfpn_core.search.space import Point, Space
+from dfpn_core.search.space import WEIGHTS, Point, Space
 from dfpn_core.search.trial import TrialEnd
 
 _TRIES_FOR_A_NEW_POINT = 20
@@ -85,7 +85,7 @@ class Proposals:
 def _suggest(trial: optuna.Trial, name: str, axis: tuple[Any, ...] | Span) -> Any:
     if not isinstance(axis, Span):
         return axis[trial.suggest_categorical(name, range(len(axis)))]
-    if isinstance(axis.low, int) and isinstance(axis.high, int) and name != "weights":
+    if isinstance(axis.low, int) and isinstance(axis.high, int) and name != WEIGHTS:
         return trial.suggest_int(name, axis.low, axis.high, log=axis.log)
     return float(f"{trial.suggest_float(name, axis.low, axis.high, log=axis.log):.3g}")
 

@@ -79,10 +79,8 @@ def _from_url(url: str, workspace: Workspace) -> Listing:
     from components.downloads import download, without_secrets
     from components.locks import exclusively
 
-    origin, folder = (
-        without_secrets(url),
-        workspace.cache.folder / "downloads" / content_name([url]),
-    )
+    origin = without_secrets(url)
+    folder = workspace.cache.folder / "downloads" / content_name([url])
     file, draft, conditions = folder / "source.zip", folder / "draft", folder / "conditions.json"
     with exclusively(file, f"Waiting for another process to download {origin}."):
         known = (

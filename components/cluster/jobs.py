@@ -18,7 +18,7 @@ from dfpn_core.errors import UserError
 Result = TypeVar("Result")
 
 _ATTEMPTS = 3
-_PASSED_ON = ("DFPN_UNWATCHED_MINUTES",)
+_PASSED_ON = "DFPN_STORAGE", "DFPN_UNWATCHED_MINUTES"  # No keys: the nodes have their own.
 
 
 class JobError(Exception):
@@ -34,10 +34,7 @@ def heavy(function: Callable[..., Result], key: str, **arguments: Any) -> Result
 
     api, name = JobsApi(workspace.cluster), f"dfpn-{key}"
     folder = workspace.storage / "jobs" / name
-    # Keys stay out of this: the nodes have their own.
-    environment = {
-        name: os.environ[name] for name in ("DFPN_STORAGE", *_PASSED_ON) if name in os.environ
-    }
+    environment = {key: os.environ[key] for key in _PASSED_ON if key in os.environ}
     environment |= {**QUICK_AND_QUIET, JOB_VARIABLE: str(folder)}
     for attempt in count(1):
         if job := api.live(name):

@@ -54,9 +54,8 @@ def require_expected_boxes(registry: Registry, version: ModelVersion) -> None:
         expected, found = (
             json.loads(f.read_text()) for f in (check / "expected.json", folder / "found.json")
         )
-    if (agreeing := sum(any(_agree(e, f) for f in found) for e in expected)) < _LEAST_SHARE * len(
-        expected
-    ):
+    agreeing = sum(any(_agree(e, f) for f in found) for e in expected)
+    if agreeing < _LEAST_SHARE * len(expected):
         raise _refusal(
             version, f"it finds {agreeing} of the {len(expected)} boxes that it found in training"
         )

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from dfpn_core.evaluation.curves import Curve
 from dfpn_core.models.folder import Curves
 from dfpn_core.search.results import Ranking, TrialResult
+from dfpn_core.search.space import ONSET, WEIGHTS
 
 # A class's name is text, whatever signs it has; and the browser has more glyphs than we do.
 _STYLE: Any = {
@@ -25,7 +26,6 @@ _STYLE: Any = {
     "legend.fontsize": "small",
 }
 _POINTS_A_CURVE, _MOST_CURVES, _LONGEST_NAME = 200, 10, 28
-_ONSET, _WEIGHTS = "onset_epoch", "weights"
 
 
 @matplotlib.rc_context(_STYLE)
@@ -66,12 +66,12 @@ def training_chart(curves: Curves, names: Sequence[str], label: str, onset_step:
 @matplotlib.rc_context(_STYLE)
 def search_chart(ranking: Ranking) -> str:
     """Each trial's gain in AP over the control: by onset and weight, or else by its settings."""
-    by_onset = _ONSET in ranking.trials[0].settings
+    by_onset = ONSET in ranking.trials[0].settings
     figure, axes = _chart(*(("onset epoch", "weights") if by_onset else ("", "")))
     cells: dict[tuple[Any, str], TrialResult] = {}
     for trial in ranking.trials:  # Best first, so a cell shows its best.
         place = (
-            (trial.settings[_ONSET], str(trial.settings[_WEIGHTS]))
+            (trial.settings[ONSET], str(trial.settings[WEIGHTS]))
             if by_onset
             else ("gain", trial.described)
         )

@@ -97,8 +97,8 @@ class Learner:
             optimiser.zero_grad()
         sums, counts = [], []
         for number, one in enumerate(passes, start=1):
-            wait = self._parallel is not None and number < len(passes)
-            with self._parallel.no_sync() if self._parallel and wait else nullcontext():
+            is_last = number == len(passes)
+            with nullcontext() if is_last or not self._parallel else self._parallel.no_sync():
                 losses, weights = self._accumulate(one, step, timeline)
             sums.append(torch.stack(list(losses.sums.values())).detach().sum(dim=1))
             counts.append(losses.counts)

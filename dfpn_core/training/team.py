@@ -14,9 +14,8 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Team:
     group: distributed.ProcessGroup | None = None
-    full_size: int = (
-        1  # How many were asked for. A smaller team makes more passes, not larger ones.
-    )
+    # How many were asked for. A smaller team makes more passes, not larger ones.
+    full_size: int = 1
 
     @property
     def size(self) -> int:

@@ -200,10 +200,8 @@ def test_other_storage_does_not_begin_a_second_ledger(fleet, unproved, tmp_path,
 @slow
 def test_a_format_1_champion_opens_and_can_be_returned_to(fleet, trained, tmp_path):
     plan, enter = fleet
-    client, folder = (
-        MlflowClient(),
-        shutil.copytree(str(trained[1]["weak"].model), tmp_path / "model"),
-    )
+    client = MlflowClient()
+    folder = shutil.copytree(str(trained[1]["weak"].model), tmp_path / "model")
     card = json.loads((folder / "model.json").read_text())
     del (
         card["min_score"],

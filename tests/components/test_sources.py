@@ -135,10 +135,8 @@ def test_concurrent_ingests_agree_and_only_one_writer_wins(
 @pytest.mark.parametrize("victim", ["server", "ingest"])
 def test_an_ingest_that_is_cut_off_midway_leaves_no_version(many, tmp_path, home, victim):
     with Minio(tmp_path / "s3") as minio:
-        source, environment = (
-            minio.upload(many),
-            minio.environment | {"DFPN_STORAGE": "s3://dfpn/store", "TMPDIR": tmp_path},
-        )
+        source = minio.upload(many)
+        environment = minio.environment | {"DFPN_STORAGE": "s3://dfpn/store", "TMPDIR": tmp_path}
         with Command("ingest", source, **environment) as command:
             command.wait_for(lambda: _is_reading_images(tmp_path))
             if victim == "server":

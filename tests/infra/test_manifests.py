@@ -54,10 +54,8 @@ def graph(tmp_path_factory):
 @pytest.fixture(scope="module")
 def kubectl(real_data, tmp_path_factory):
     """The command, for a server that has the CRDs."""
-    folder, (port, peers, api) = (
-        tmp_path_factory.mktemp("kubernetes"),
-        (free_port() for _ in range(3)),
-    )
+    folder = tmp_path_factory.mktemp("kubernetes")
+    port, peers, api = (free_port() for _ in range(3))
     etcd, peer = f"http://127.0.0.1:{port}", f"http://127.0.0.1:{peers}"
     (folder / "tokens").write_text("token,admin,1,system:masters\n")
     output(tool("openssl"), "genrsa", "-out", folder / "key", 2048)

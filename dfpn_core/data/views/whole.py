@@ -29,11 +29,9 @@ class Letterboxes(_WholeImages):
         self.pixels_a_draw = settings.size_px**2
 
     def draw(self, index: int, rng: np.random.Generator) -> View:
-        size, side, jitter = (
-            self._sizes[index],
-            self._settings.size_px,
-            self._settings.aspect_jitter,
-        )
+        size = self._sizes[index]
+        side = self._settings.size_px
+        jitter = self._settings.aspect_jitter
         shape = size * rng.uniform(1 - jitter, 1 + jitter, 2)
         shown = shape / shape.max() * side * rng.uniform(*self._settings.zoom)
         return View(shown / size, rng.random(2) * (side - shown), side, side)

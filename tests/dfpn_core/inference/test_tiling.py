@@ -45,10 +45,8 @@ def test_objects_on_seams_come_out_once_and_whole(seed, height, width):
     rng, boxes = np.random.default_rng(seed), []
     for x in range(0, width - 100, 100):
         for y in range(0, height - 100, 100):
-            (left, top), (w, h) = (
-                np.add(rng.integers(20, size=2), (x, y)),
-                rng.integers(4, 64, size=2),
-            )
+            left, top = np.add(rng.integers(20, size=2), (x, y))
+            w, h = rng.integers(4, 64, size=2)
             boxes.append([left, top, left + w, top + h])
     assert found_in((height, width), boxes) == sorted(boxes)
 
