@@ -32,7 +32,7 @@ print(json.dumps(model.predict(images)["detections"][0]))
 def runs(real_data, tmp_path_factory, isolated):
     """Each detector, registered under its recipe's name after a short run on hit-uav."""
     home = tmp_path_factory.mktemp("home")
-    options = "run", "--data", real_data / "hit-uav", "--set", "steps=700"
+    options = "run", "--data", real_data / "hit-uav", "--minutes", 5
     outcomes = {
         name: dfpn_json(
             *options,
@@ -68,10 +68,8 @@ def environment(tmp_path_factory):
     return folder / "bin/python"
 
 
-def test_it_loads_with_only_its_logged_requirements(
-    trained, environment, real_data, isolated, tmp_path
-):
-    uri, folder, _ = trained
+def test_it_loads_with_only_its_logged_requirements(trained, environment, isolated, tmp_path):
+    uri, folder, dataset = trained
     requirements = mlflow.pyfunc.get_model_dependencies(uri)
     subprocess.check_call(
         [
@@ -85,7 +83,8 @@ def test_it_loads_with_only_its_logged_requirements(
             requirements,
         ]
     )
-    photo = next((real_data / "hit-uav/JPEGImages").iterdir())
+    fullest = max(dataset.split("val"), key=lambda record: len(record.labels.boxes))
+    (photo := tmp_path / "photo.jpg").write_bytes(dataset.shards.read(fullest.image))
     found = subprocess.check_output(
         [*isolated, environment, "-I", "-c", PROGRAM, uri, photo], cwd=tmp_path
     )
@@ -121,18 +120,20 @@ def test_pytorch_onnx_and_mlflow_score_alike(trained, tmp_path):
 def test_a_mosaic_in_tiles_scores_as_its_images_do(trained):
     _, folder, dataset = trained
     val, columns, predictor = dataset.split("val")[:289], 17, dfpn_core.load(folder)
-    # A grey gap keeps each image's own edges, and the seams fall inside the images.
-    pitch = np.array([640 + 32, 512 + 32])
+    pitch = np.array([640, 512])
     pixels = [decode(dataset.shards.read(r.image)) for r in val]
-    mosaic, corners = Image.new("RGB", tuple(columns * pitch), (114,) * 3), []
+    mosaic, corners = Image.new("RGB", tuple(columns * pitch)), []
     for number, image in enumerate(pixels):
         corners.append(pitch * divmod(number, columns)[::-1])
         mosaic.paste(Image.fromarray(image), tuple(corners[-1]))
     (whole,) = predictor.predict(mosaic, min_score=0.001)
     cells = ((whole.boxes[:, :2] + whole.boxes[:, 2:]) // 2 // pitch).astype(int) @ (1, columns)
     parts = [whole[cells == number] for number in range(len(val))]
+    # A box ends at its image's edge, as the labels do.
     tiled = [
-        Detections(p.boxes - np.tile(c, 2), p.scores, p.labels, p.classes)
+        Detections(
+            (p.boxes - np.tile(c, 2)).clip(0, np.tile(pitch, 2)), p.scores, p.labels, p.classes
+        )
         for p, c in zip(parts, corners, strict=True)
     ]
     aps = [
