@@ -4,6 +4,7 @@ import math
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 import timm
 import torch
@@ -57,16 +58,17 @@ def four_crops(real_data, tmp_path_factory):
     folder, photos = tmp_path_factory.mktemp("crops"), real_data / "visdrone-sample"
     labels = sorted(photos.glob("*-val/annotations/*.txt"))[::3]
     for split, file in zip(["train"] * 4 + ["val"], labels, strict=True):
-        rows = [row for row in visdrone.rows(file) if 1 <= row.category <= 10]
+        table = np.loadtxt(file, int, delimiter=",", usecols=range(6)).tolist()
+        rows = [((x, y, x + w, y + h), kind) for x, y, w, h, _, kind in table if 1 <= kind <= 10]
         photo = Image.open(file.parent.parent / f"images/{file.stem}.jpg")
-        middle = torch.tensor(rows[0].box).view(2, 2).mean(dim=0).long()
+        middle = torch.tensor(rows[0][0]).view(2, 2).mean(dim=0).long()
         corner = (middle - CROP_PX // 2).clamp(min=0).minimum(torch.tensor(photo.size) - CROP_PX)
         objects = []
-        for row in rows:
-            box = torch.tensor(row.box).view(2, 2) - corner
+        for corners, category in rows:
+            box = torch.tensor(corners).view(2, 2) - corner
             shown = box.clamp(0, CROP_PX)
             if shown.diff(dim=0).prod() >= box.diff(dim=0).prod() / 2:
-                objects.append((visdrone.CLASSES[row.category - 1], *shown.flatten().tolist()))
+                objects.append((visdrone.CLASSES[category - 1], *shown.flatten().tolist()))
         annotation = write_voc(folder / f"{split}/{file.stem}.xml", objects)
         photo.crop([*corner.tolist(), *(corner + CROP_PX).tolist()]).save(
             annotation.with_suffix(".png")

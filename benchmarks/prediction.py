@@ -132,6 +132,7 @@ def _sahi(photo: Path) -> float:
     from sahi.models.base import DetectionModel
     from sahi.predict import get_sliced_prediction
     from sahi.prediction import ObjectPrediction
+    from sahi.utils.compatibility import fix_full_shape_list, fix_shift_amount_list
 
     class Adapter(DetectionModel):
         def load_model(self) -> None:
@@ -152,8 +153,8 @@ def _sahi(photo: Path) -> float:
                         label,
                         CLASSES[label],
                         score=score,
-                        shift_amount=shift_amount_list,
-                        full_shape=full_shape_list,
+                        shift_amount=fix_shift_amount_list(shift_amount_list)[0],
+                        full_shape=(fix_full_shape_list(full_shape_list) or [None])[0],
                     )
                     for box, score, label in zip(
                         found["bboxes"], found["scores"], found["labels"], strict=True

@@ -14,6 +14,7 @@ from kfp_server_api import ApiException
 from urllib3.exceptions import HTTPError
 
 from dfpn_core.errors import ServiceError, UserError
+from pipelines.parameters import as_text
 from pipelines.retrain import compile_pipeline
 
 TOKEN_VARIABLE = "KF_PIPELINES_TOKEN"
@@ -49,7 +50,7 @@ class Kubeflow:
                 self._experiment(),
                 _SCHEDULE_PREFIX + arguments["name"],
                 package,
-                arguments,
+                as_text(arguments),
                 service_account=account,
             )
         return str(run.run_id)
@@ -69,7 +70,7 @@ class Kubeflow:
                 cron_expression=expression,
                 max_concurrency="1",  # The API has its 64-bit numbers as text.
                 no_catchup=True,
-                params=arguments,
+                params=as_text(arguments),
                 pipeline_package_path=package,
                 enabled=False,
                 service_account=account,

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from components import RUN_VARIABLE
+from pipelines.parameters import as_text
 
 _GRACE_S = 10
 # Steps start in the user's folder, which may have a `components` of its own.
@@ -20,7 +21,7 @@ _PYTHON = {"PYTHONSAFEPATH": "1", "PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1"}
 
 def run_locally(arguments: dict[str, Any], folder: Path) -> bool:
     """Run the pipeline with its files in `folder`, which names the run; say if it succeeded."""
-    (folder / "arguments.json").write_text(json.dumps(arguments))
+    (folder / "arguments.json").write_text(json.dumps(as_text(arguments)))
     with log_file(folder).open("wb") as log:
         child = subprocess.Popen(
             [sys.executable, "-m", __name__, str(folder)],

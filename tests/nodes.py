@@ -95,6 +95,14 @@ class Cluster:
         return json.load(urllib.request.urlopen(request))
 
 
+def _unwire():
+    """A dead node's cable lingers while its sockets do, and later tests would see a network."""
+    for _, name in socket.if_nameindex():
+        if name != "lo":
+            with suppress(subprocess.CalledProcessError):  # It has gone meanwhile.
+                ip(f"link delete {name}")
+
+
 @contextmanager
 def two_nodes(hidden):
     if os.geteuid() or [name for _, name in socket.if_nameindex()] != ["lo"]:
@@ -104,7 +112,7 @@ def two_nodes(hidden):
     except (OSError, subprocess.CalledProcessError):
         pytest.skip("network namespaces cannot be joined here")
     with ExitStack() as stack:
-        stack.callback(ip, f"link delete {BRIDGE}")
+        stack.callback(_unwire)
         ip(f"address add {HOST}/24 dev {BRIDGE}")
         minio = stack.enter_context(Minio(Path(tempfile.mkdtemp(dir=hidden)), HOST))
         secrets = minio.environment | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": uuid.uuid4().hex}

@@ -126,6 +126,7 @@ def test_evaluate_reads_result_files(call, dataset, tmp_path):
         ("pipeline schedule --data s3://a/b", "--cron"),
         ("run --recipe dfpn-x", "one of: dfpn-m, dfpn-m-search, dfpn-n"),
         ("run --minutes 0", "above 0"),
+        ("run --data {{$.flights}}", "for a placeholder"),
         ("run --minutes 1 --set steps=5", "Give one of them"),
         ("train --data SCENES --workers 9999", "at most"),
         ("evaluate --data SCENES", "either --model or --detections"),

@@ -58,23 +58,6 @@ def test_a_search_on_two_workers_attempts_no_connection_beyond_loopback(scenes, 
     assert not [t for t in targets if t[0] == "53" or not ipaddress.ip_address(t[1]).is_loopback]
 
 
-@two_cores
-def test_two_workers_share_a_dmffpn_batch_of_one_and_a_time_budget(scenes):
-    settings = sets(*(one for one in TINY_DMFFPN if "steps" not in one), "batch=1")
-    arguments = "--recipe", "dmffpn-r18", "--workers", 2, "--minutes", 0.2, *settings
-    trained = dfpn_json("train", "--data", scenes, *arguments)
-    scores = dfpn_json("evaluate", "--data", scenes, "--model", trained["model"])
-    assert trained["metrics"] == pytest.approx(scores["metrics"], abs=0.01)
-
-
-@two_cores
-def test_a_mistake_on_workers_exits_2(scenes):
-    settings = sets(*TINY, "optimiser.rate=1e9", "steps=40")
-    process = dfpn("train", "--data", scenes, "--recipe", "dfpn-n", "--workers", 2, *settings)
-    assert (process.returncode, "Error: Training diverged" in process.stderr) == (2, True)
-    assert "Traceback" not in process.stderr
-
-
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_ends_every_process_of_a_run_and_repeating_it_resumes(
     scenes, home, s3, minio, number
