@@ -8,8 +8,6 @@ import pytest
 from dfpn_core.data.scenes import write_scenes
 from tests.support import TINY, dfpn_json, sets
 
-pytestmark = pytest.mark.slow
-
 
 def test_each_week_gets_its_verdict(tmp_path):
     pool, data = tmp_path / "pool", tmp_path / "python3 données 100%"
