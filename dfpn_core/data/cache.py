@@ -13,7 +13,7 @@ from dfpn_core.data.shards import Shards
 from dfpn_core.files import atomically
 from dfpn_core.location import CacheSpace
 
-_RECENT_BYTES = 2**29  # Somewhat more than the sample order keeps in play.
+_RECENT_BYTES, _RECENT_IMAGES = 2**29, 512  # Somewhat more than the sample order keeps in play.
 
 
 class ImageCache:
@@ -28,7 +28,8 @@ class ImageCache:
     ) -> None:
         self._folder, self._shards, self._framing = space.folder / "images", shards, framing
         mean_bytes = 3 * np.prod([framing.resized(i.width, i.height) for i in images], 1).mean()
-        self._recent = functools.lru_cache(max(2, int(_RECENT_BYTES / mean_bytes)))(self._decode)
+        recent = min(max(2, int(_RECENT_BYTES / mean_bytes)), _RECENT_IMAGES)
+        self._recent = functools.lru_cache(recent)(self._decode)
         self._kept: set[str] = set()
         spare_bytes = space.limit_bytes
         for image in dict.fromkeys(images):

@@ -9,7 +9,7 @@ import numpy as np
 
 from dfpn_core.data.records import Floats, Integers, Record
 
-_WINDOW_BYTES = 3 * 2**27  # Decoded images in play at once, over all lanes.
+_WINDOW_BYTES, _WINDOW_IMAGES = 3 * 2**27, 384  # Decoded and in play at once, over all lanes.
 _WINDOW_ROW_GROUPS = 32
 
 
@@ -64,5 +64,6 @@ def _window(records: Sequence[Record], row_groups: int, lanes: int) -> tuple[int
         return len(records), row_groups
     image_bytes = statistics.fmean(3 * r.image.width * r.image.height for r in records)
     a_group = len(records) / row_groups
-    images = max(1, int(min(_WINDOW_BYTES / image_bytes, _WINDOW_ROW_GROUPS * a_group) / lanes))
+    in_play = min(_WINDOW_BYTES / image_bytes, _WINDOW_IMAGES, _WINDOW_ROW_GROUPS * a_group)
+    images = max(1, int(in_play / lanes))
     return images, lanes * (math.ceil(images / a_group) + 2)
