@@ -14,7 +14,7 @@ import torch
 from dfpn_core.device import Compute
 from dfpn_core.threads import usable_cores
 
-ON_VISDRONE = "training", "prediction", "scoring", "gate", "ingest"
+ON_VISDRONE = "training", "prediction", "scoring", "gate", "ingest", "commands"
 ON_ANY_DATA = "accuracy", "search", "ablation"
 PACKAGES = (
     "torch",

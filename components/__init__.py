@@ -1,6 +1,7 @@
 """The pipeline's steps as plain functions, and their adapters to S3, Ray and MLflow."""
 
 import os
+import re
 
 # Libraries read these on import. Left alone, they call hosts that the user did not ask for.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
@@ -15,3 +16,6 @@ os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 GENERATED_SCENES = "generated:scenes"
 # Names the pipeline run that a step belongs to.
 RUN_VARIABLE = "DFPN_RUN"
+DATA_VERSION = re.compile("[0-9a-f]{16}")
+# Only timm's own names, so that a mistyped path never becomes a request to the hub.
+HUB_NAME = re.compile(r"timm/[\w.-]+")

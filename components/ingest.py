@@ -1,11 +1,10 @@
 """The ingest step: sources become a dataset version."""
 
-import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from components import GENERATED_SCENES
+from components import DATA_VERSION, GENERATED_SCENES
 from components.checks import require_storage
 from components.events import ProgressReporter, note
 from components.sources import list_source
@@ -52,7 +51,7 @@ def ingest_for_pipeline(sources: list[str], options: str) -> DataSummary:
 
 
 def _index(source: str, workspace: Workspace) -> Location | None:
-    if re.fullmatch("[0-9a-f]{16}", source) and not Path(source).is_dir():
+    if DATA_VERSION.fullmatch(source) and not Path(source).is_dir():
         index = index_of(workspace.datasets, source)
     elif source.endswith(".parquet"):
         index = Location.of(source)

@@ -1,10 +1,10 @@
 """Getting a recipe's starting weights onto this machine, once."""
 
-import re
 from http.client import HTTPException
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
+from components import HUB_NAME
 from components.downloads import download, without_secrets
 from components.events import note
 from components.locks import exclusively
@@ -18,9 +18,6 @@ from dfpn_core.models.folder import ModelFolder
 from dfpn_core.models.starts.reading import read_start
 from dfpn_core.recipe import Recipe
 
-# Only timm's own names, so that a mistyped path never becomes a request to the hub.
-_HUB_NAME = re.compile(r"timm/[\w.-]+")
-
 
 def fetch_start(recipe: Recipe) -> Path | None:
     """The local file or model folder that `recipe.start` stands for."""
@@ -32,7 +29,7 @@ def fetch_start(recipe: Recipe) -> Path | None:
             return _download(start)
         if start.startswith(("models:", S3_SCHEME)) or Path(start).expanduser().exists():
             return _require_whole(find_model(start).resolve())
-        if _HUB_NAME.fullmatch(start):
+        if HUB_NAME.fullmatch(start):
             return _from_hub(start)
         raise FileNotFoundError("no such file or folder")
     except (OSError, HTTPException, ValueError, UserError) as error:

@@ -14,7 +14,7 @@ from kfp_server_api import ApiException
 from urllib3.exceptions import HTTPError
 
 from dfpn_core.errors import ServiceError, UserError
-from pipelines.parameters import as_text
+from pipelines.parameters import Parameters
 from pipelines.retrain import compile_pipeline
 
 TOKEN_VARIABLE = "KF_PIPELINES_TOKEN"
@@ -43,23 +43,23 @@ class Kubeflow:
     def describe(self) -> str:
         return f"{self._host} answers, and has {len(self.schedules())} of dfpn's schedules."
 
-    def submit(self, arguments: dict[str, Any], image: str, account: str | None) -> str:
+    def submit(self, parameters: Parameters, image: str, account: str | None) -> str:
         """Returns the run's id."""
         with self._reached(), _compiled(image) as package:
             run = self._client.run_pipeline(
                 self._experiment(),
-                _SCHEDULE_PREFIX + arguments["name"],
+                _SCHEDULE_PREFIX + parameters.name,
                 package,
-                as_text(arguments),
+                parameters.for_kubeflow(),
                 service_account=account,
             )
         return str(run.run_id)
 
     def schedule(
-        self, arguments: dict[str, Any], image: str, account: str | None, cron: str
+        self, parameters: Parameters, image: str, account: str | None, cron: str
     ) -> Schedule:
         """Replace the model's schedule. The server cannot update one, so a new one takes over."""
-        name, expression = arguments["name"], _with_seconds(cron)
+        name, expression = parameters.name, _with_seconds(cron)
         old = [schedule for schedule in self.schedules() if schedule.name == name]
         with self._reached(), _compiled(image) as package:
             self._require_idle(old)
@@ -70,7 +70,7 @@ class Kubeflow:
                 cron_expression=expression,
                 max_concurrency="1",  # The API has its 64-bit numbers as text.
                 no_catchup=True,
-                params=as_text(arguments),
+                params=parameters.for_kubeflow(),
                 pipeline_package_path=package,
                 enabled=False,
                 service_account=account,

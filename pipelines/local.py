@@ -9,19 +9,18 @@ import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from components import RUN_VARIABLE
-from pipelines.parameters import as_text
+from pipelines.parameters import Parameters
 
 _GRACE_S = 10
 # Steps start in the user's folder, which may have a `components` of its own.
 _PYTHON = {"PYTHONSAFEPATH": "1", "PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1"}
 
 
-def run_locally(arguments: dict[str, Any], folder: Path) -> bool:
+def run_locally(parameters: Parameters, folder: Path) -> bool:
     """Run the pipeline with its files in `folder`, which names the run; say if it succeeded."""
-    (folder / "arguments.json").write_text(json.dumps(as_text(arguments)))
+    (folder / "parameters.json").write_text(json.dumps(parameters.for_kubeflow()))
     with log_file(folder).open("wb") as log:
         child = subprocess.Popen(
             [sys.executable, "-m", __name__, str(folder)],
@@ -73,7 +72,7 @@ def _execute(folder: Path) -> None:
     subprocess_task_handler.replace_python_executable = _with_interpreter
     local.init(local.SubprocessRunner(use_venv=False), pipeline_root=str(folder / "steps"))
     build_pipeline(Placement(on_cluster=False))(
-        **json.loads((folder / "arguments.json").read_text())
+        **json.loads((folder / "parameters.json").read_text())
     )
 
 

@@ -1,16 +1,28 @@
-"""Users' text as the graph's parameters, in which Kubeflow takes `{{...}}` for a placeholder."""
+"""What a command hands to the graph, here or on a cluster."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from dfpn_core.errors import UserError
 
 
-def as_text(arguments: dict[str, Any]) -> dict[str, Any]:
-    """The same arguments, in a form that reaches the steps unchanged."""
-    return {
-        key: list(map(_spared, value)) if isinstance(value, list) else _spared(value)
-        for key, value in arguments.items()
-    }
+class Parameters(NamedTuple):
+    sources: list[str]
+    recipes: list[str]
+    overrides: list[str]
+    minutes: float  # 0 for the recipe's own length.
+    workers: int
+    name: str
+    fresh: bool
+    reading: str  # Ingest's options, as JSON.
+    floor: float
+    margin: float
+
+    def for_kubeflow(self) -> dict[str, Any]:
+        """So that it reaches the steps unchanged: Kubeflow takes `{{...}}` for a placeholder."""
+        return {
+            key: list(map(_spared, value)) if isinstance(value, list) else _spared(value)
+            for key, value in self._asdict().items()
+        }
 
 
 def _spared(value: Any) -> Any:

@@ -17,6 +17,7 @@ from PIL import Image
 
 from dfpn_core.data.batches import Batch
 from dfpn_core.data.dataset import Dataset
+from dfpn_core.data.formats import read_source
 from dfpn_core.data.ingest.options import IngestOptions
 from dfpn_core.data.ingest.run import Ingest
 from dfpn_core.data.listing import list_folder
@@ -96,6 +97,10 @@ def write_voc(file, objects=(("car", 1, 2, 30, 20),), extra=""):
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(f"<annotation>{extra}{items}</annotation>", "utf-8")
     return file
+
+
+def source_of(folder):
+    return read_source(list_folder(folder))
 
 
 def ingested(sources, store, **options):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -10,10 +9,12 @@ from urllib.parse import urlsplit
 
 import typer
 
+from components import DATA_VERSION, HUB_NAME
 from dfpn_core import DEFAULT_FLOOR, DEFAULT_MARGIN
 from dfpn_core.errors import UserError
 from pipelines import CLUSTER_RECIPES
 from pipelines.cli import options
+from pipelines.parameters import Parameters
 
 app = typer.Typer(help="The graph, on Kubeflow Pipelines.", no_args_is_help=True)
 
@@ -92,18 +93,11 @@ def launch(
     settings = options.checked_recipes(recipes, overrides, minutes)
     for place in [*data, *(one.start for one in settings if one.start)]:
         _require_reachable(place)
-    arguments = {
-        "sources": data,
-        "recipes": list(map(_portable, recipes)),
-        "overrides": overrides,
-        "minutes": minutes or 0.0,
-        "workers": workers,
-        "name": name,
-        "fresh": fresh,
-        "reading": options.reading(format_, group, rename, ignore).model_dump_json(),
-        "floor": floor,
-        "margin": margin,
-    }
+    recipes = list(map(_portable, recipes))
+    reading = options.reading(format_, group, rename, ignore).model_dump_json()
+    parameters = Parameters(
+        data, recipes, overrides, minutes or 0.0, workers, name, fresh, reading, floor, margin
+    )
     plans = [{"recipe": one.name, "gpus": workers, "global_batch": one.batch} for one in settings]
     for plan in plans:
         print(
@@ -112,10 +106,10 @@ def launch(
         )
     kubeflow, image = Kubeflow(host, namespace), image or DEFAULT_IMAGE
     if cron is None:
-        run = kubeflow.submit(arguments, image, account)
+        run = kubeflow.submit(parameters, image, account)
         options.say({"run": run, "recipes": plans}, f"Started the run {run}.", as_json)
     else:
-        schedule = kubeflow.schedule(arguments, image, account, cron)
+        schedule = kubeflow.schedule(parameters, image, account, cron)
         text = f"'{name}' retrains at {cron} (UTC)."
         options.say(schedule._asdict() | {"recipes": plans}, text, as_json)
 
@@ -181,7 +175,7 @@ def _require_reachable(place: str) -> None:
             "An address with a password or a query may hold a key, which everyone who sees the "
             "run would see. Copy the file to S3 instead."
         )
-    if not parts.scheme and not re.fullmatch(r"timm/[\w.-]+|[0-9a-f]{16}", place):
+    if not parts.scheme and not (HUB_NAME.fullmatch(place) or DATA_VERSION.fullmatch(place)):
         raise UserError(
             f"The cluster cannot read '{place}' on this machine. Copy it to s3://BUCKET/PREFIX."
         )

@@ -5,7 +5,7 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -13,6 +13,7 @@ from components import GENERATED_SCENES
 from dfpn_core import DEFAULT_FLOOR, DEFAULT_MARGIN
 from dfpn_core.errors import ServiceError, UserError
 from pipelines.cli import options
+from pipelines.parameters import Parameters
 
 _DEMO_STEPS = 250
 _DEMO_SEARCH = "search={onset_shares: [0.8], weights: [2, 3]}"
@@ -43,22 +44,19 @@ def run(
     options.checked_recipes(recipes, overrides, minutes)
     if is_demo and minutes is None and not any(o.startswith("epochs=") for o in overrides):
         overrides = [f"steps={_DEMO_STEPS}", *overrides]
-    arguments = {
-        "sources": data or [GENERATED_SCENES],
-        "recipes": recipes,
-        "overrides": [_DEMO_SEARCH, *overrides] if is_demo and not recipe else overrides,
-        "minutes": minutes or 0.0,
-        "workers": workers,
-        "name": name if name is not None else "dfpn-demo" if is_demo else "dfpn",
-        "fresh": fresh,
-        "reading": options.reading(format_, group, rename, ignore).model_dump_json(),
-        "floor": floor,
-        "margin": margin,
-    }
-    _execute(arguments, is_demo, as_json)
+    if is_demo and not recipe:
+        overrides = [_DEMO_SEARCH, *overrides]
+    if name is None:
+        name = "dfpn-demo" if is_demo else "dfpn"
+    sources = data or [GENERATED_SCENES]
+    reading = options.reading(format_, group, rename, ignore).model_dump_json()
+    parameters = Parameters(
+        sources, recipes, overrides, minutes or 0.0, workers, name, fresh, reading, floor, margin
+    )
+    _execute(parameters, is_demo, as_json)
 
 
-def _execute(arguments: dict[str, Any], is_demo: bool, as_json: bool) -> None:
+def _execute(parameters: Parameters, is_demo: bool, as_json: bool) -> None:
     from components.conclude import stop_jobs
     from components.events import note
     from components.handover import RunFolder
@@ -75,7 +73,7 @@ def _execute(arguments: dict[str, Any], is_demo: bool, as_json: bool) -> None:
         if is_demo:
             note("This is the demo, on generated scenes. --data FOLDER trains on your own images.")
         try:
-            succeeded = run_locally(arguments, folder)
+            succeeded = run_locally(parameters, folder)
         except (KeyboardInterrupt, SystemExit):
             stop_jobs(folder.name)
             raise

@@ -1,0 +1,14 @@
+"""Who is champion, by MLflow and by the ledger."""
+
+from mlflow import MlflowClient
+
+from components.registry.champions import Champions
+from components.registry.tracking import Registry
+
+
+def alias(name):
+    return int(MlflowClient().get_registered_model(name).aliases["champion"])
+
+
+def history(name):
+    return [(entry.version, entry.action) for entry in Champions(Registry(), name).history()]

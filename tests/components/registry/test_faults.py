@@ -1,0 +1,117 @@
+"""Promotion under damage, races and kills."""
+
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from components.promote import promote
+from dfpn_core.errors import UserError
+from tests.components.registry.champions import alias, history
+from tests.servers import free_port
+
+pytestmark = pytest.mark.slow
+
+
+def test_damage_fails_the_run_and_is_never_taken_for_no_champion(fleet, server, home, monkeypatch):
+    plan, enter = fleet
+    weak, strong = enter("weak"), enter("strong")
+    weights = {
+        one.version: next(server[1].glob(f"*/{one.mlflow_run}/**/model.safetensors"))
+        for one in (weak, strong)
+    }
+    promote(plan, [weak])
+    shutil.copy(str(enter("untrained").model / "model.safetensors"), weights[2])
+    with pytest.raises(UserError, match="cannot become champion: in a new process it finds"):
+        promote(plan, [strong])
+
+    for damage, message in (
+        (lambda: weights[1].write_text("cut"), "damaged"),
+        (weights[1].unlink, "Cannot fetch"),
+    ):
+        shutil.rmtree(home / "cache/models")
+        damage()
+        with pytest.raises(UserError, match=message):
+            promote(plan, [strong])
+    assert alias(plan.name) == 1
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    with pytest.raises(UserError, match="Cannot use MLflow"):
+        promote(plan, [strong])
+
+
+PROMOTER = """
+import os, sys, time, pathlib
+from components import promote
+from components.registry import champions, tracking
+from components.results import Candidate, Plan
+
+plan, candidate, fault, meeting = sys.argv[1:]
+champions.require_expected_boxes = lambda *_: None
+write, move = champions.put_if_absent, tracking.Registry.move_alias
+
+def together(*arguments):
+    pathlib.Path(meeting, str(os.getpid())).touch()
+    while len(os.listdir(meeting)) < 2:
+        time.sleep(0.01)
+    time.sleep(0.5 * (fault == "race, last"))
+    return alone(*arguments)
+
+def die(*_):
+    os.kill(os.getpid(), 9)
+
+if "race" in fault:
+    write, alone = together, write
+champions.put_if_absent = die if fault == "before the entry" else write
+tracking.Registry.move_alias = {
+    "before the alias": die, "after the alias": lambda *a: die(move(*a))
+}.get(fault, move)
+plan, candidate = Plan.model_validate_json(plan), Candidate.model_validate_json(candidate)
+print(promote.promote(plan, [candidate]).verdict)
+"""
+
+
+def promoter(plan, candidate, fault, meeting=""):
+    command = [
+        sys.executable,
+        "-c",
+        PROMOTER,
+        plan.model_dump_json(),
+        candidate.model_dump_json(),
+        fault,
+        meeting,
+    ]
+    return subprocess.run(
+        command, capture_output=True, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"}
+    )
+
+
+@pytest.mark.parametrize(
+    ("last", "verdicts"), [("weak", ["rejected", "promoted"]), ("strong", ["promoted"] * 2)]
+)
+def test_two_promoters_that_both_saw_no_champion_leave_the_better(
+    fleet, s3, tmp_path, monkeypatch, last, verdicts
+):
+    monkeypatch.setenv("DFPN_STORAGE", s3)
+    plan, enter = fleet
+    (meeting := tmp_path / "meeting").mkdir()
+    racers = [
+        (enter(name), "race, last" if name == last else "race") for name in ("weak", "strong")
+    ]
+    with ThreadPoolExecutor(2) as pool:
+        ended = list(pool.map(lambda racer: promoter(plan, *racer, meeting), racers))
+    assert [process.stdout.strip() for process in ended] == verdicts, [one.stderr for one in ended]
+    assert alias(plan.name) == history(plan.name)[-1][0] == 2
+
+
+@pytest.mark.parametrize("fault", ["before the entry", "before the alias", "after the alias"])
+def test_a_kill_in_mid_promotion_blocks_nothing(fleet, unproved, fault):
+    plan, enter = fleet
+    weak, strong = enter("weak"), enter("strong")
+    promote(plan, [weak])
+    assert promoter(plan, strong, fault).returncode == -9
+    assert promote(plan, [strong]).champion == alias(plan.name) == 2
+    assert history(plan.name) == [(1, "promoted"), (2, "promoted")]
