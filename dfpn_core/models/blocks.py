@@ -6,6 +6,18 @@ import torch
 from torch import Tensor, nn
 
 
+def concat(*maps: Tensor) -> Tensor:
+    """Along the channels.
+
+    Each map gets a slice of the gradient, with rows too short for a CPU's vector kernels. A dense
+    copy costs less than they would lose.
+    """
+    for map_ in maps:
+        if map_.requires_grad and map_.is_cpu and not torch.compiler.is_compiling():
+            map_.register_hook(lambda slice_: slice_.contiguous(memory_format=torch.channels_last))
+    return torch.cat(maps, dim=1)
+
+
 class CBS(nn.Sequential):
     """Convolution, batch norm, SiLU."""
 
@@ -43,7 +55,7 @@ class CSP(nn.Module):
         self.merge = CBS(2 * half, outputs)
 
     def forward(self, x: Tensor) -> Tensor:
-        y: Tensor = self.merge(torch.cat([self.bottlenecks(self.enter(x)), self.bypass(x)], dim=1))
+        y: Tensor = self.merge(concat(self.bottlenecks(self.enter(x)), self.bypass(x)))
         return y
 
 
@@ -60,5 +72,5 @@ class SPP(nn.Module):
         pyramid = [self.enter(x)]
         for _ in range(3):
             pyramid.append(self.pool(pyramid[-1]))
-        y: Tensor = self.merge(torch.cat(pyramid, dim=1))
+        y: Tensor = self.merge(concat(*pyramid))
         return y

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dfpn_core.models.blocks import CBS, CSP
+from dfpn_core.models.blocks import CBS, CSP, concat
 
 
 class PAFPN(nn.Module):
@@ -31,13 +30,13 @@ class PAFPN(nn.Module):
 
     def forward(self, c1: Tensor, c2: Tensor, c3: Tensor) -> list[Tensor]:
         top = self.reduce3(c3)
-        p2 = self.top_down2(torch.cat([_doubled(top), c2], dim=1))
+        p2 = self.top_down2(concat(_doubled(top), c2))
         middle = self.reduce2(p2)
-        p1 = self.top_down1(torch.cat([_doubled(middle), c1], dim=1))
+        p1 = self.top_down1(concat(_doubled(middle), c1))
         if not self.bottom_up:
             return [p1, p2, c3]
-        p2 = self.bottom_up2(torch.cat([self.halve1(p1), middle], dim=1))
-        return [p1, p2, self.bottom_up3(torch.cat([self.halve2(p2), top], dim=1))]
+        p2 = self.bottom_up2(concat(self.halve1(p1), middle))
+        return [p1, p2, self.bottom_up3(concat(self.halve2(p2), top))]
 
 
 class SCAM(nn.Module):
@@ -55,7 +54,7 @@ class SCAM(nn.Module):
 
     def forward(self, c0: Tensor, locs: Sequence[Tensor]) -> list[Tensor]:
         return [
-            torch.cat([loc, context(below)], dim=1)
+            concat(loc, context(below))
             for loc, below, context in zip(locs, [c0, *locs[:-1]], self.contexts, strict=True)
         ]
 

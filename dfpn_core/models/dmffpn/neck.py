@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from dfpn_core.models.blocks import concat
 from dfpn_core.recipe import DmffpnSettings
 
 STRIDES = (4, 8, 16, 32)
@@ -42,7 +43,7 @@ class Fusion(nn.Module):
     def forward(self, p: Tensor, coarser: Sequence[Tensor]) -> Tensor:
         dense = [_enlarged(conv(c), like=p) for conv, c in zip(self.dense, coarser, strict=False)]
         if dense:
-            p = torch.cat([p, *dense], dim=1) if self.concatenates else sum(dense, p)
+            p = concat(p, *dense) if self.concatenates else sum(dense, p)
         fused: Tensor = self.smooth(p)
         return fused
 
