@@ -56,11 +56,9 @@ def test_jobs_that_do_not_fit_together_take_turns_and_waiting_has_a_limit(cluste
         assert dfpn_json(*training(scenes, 5), **environment)["steps"] == 5
         assert first.result()["steps"] == 500
     process = dfpn(*training(scenes, 6), **environment | {"DFPN_WAIT_MINUTES": 0.01})
-    assert (process.returncode, "got no resources" in process.stderr, live_jobs(cluster)) == (
-        2,
-        True,
-        [],
-    )
+    assert process.returncode == 2
+    assert "got no resources" in process.stderr
+    assert live_jobs(cluster) == []
 
 
 @pytest.mark.parametrize("victim", ["worker", "node"])
@@ -87,11 +85,7 @@ def test_training_survives_the_loss_of_a(victim, cluster, scenes):
 
 def test_a_search_on_the_cluster_survives_the_loss_of_its_driver(cluster, scenes):
     environment = cluster.environment() | {"DFPN_CHECKPOINT_SECONDS": 1}
-    search = sets(
-        *TINY,
-        "steps=160",
-        "search={onset_shares: [0.2], weights: [2, 3, 4]}",
-    )
+    search = sets(*TINY, "steps=160", "search={onset_shares: [0.2], weights: [2, 3, 4]}")
     with Command("tune", "--data", scenes, "--recipe", "dfpn-n", *search, **environment) as command:
         command.wait_for(
             lambda: (
@@ -114,10 +108,8 @@ def test_a_search_on_the_cluster_survives_the_loss_of_its_driver(cluster, scenes
         ]
     ]
     assert max(after) >= max(saved)
-    assert ([trial["state"] for trial in tuned["trials"]], tuned["steps_trained"]) == (
-        ["finished"] * 3,
-        160 + 3 * 128,
-    )
+    assert [trial["state"] for trial in tuned["trials"]] == ["finished"] * 3
+    assert tuned["steps_trained"] == 160 + 3 * 128
 
 
 def test_a_local_search_resumes_after_kill_9_and_gives_the_same_models(scenes, home, tmp_path):

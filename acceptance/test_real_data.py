@@ -65,10 +65,8 @@ def test_all_of_visdrone_has_its_published_counts(real_data, tmp_path):
     ]
     # Of train's three rows without height, one is an object and two are regions.
     assert counts == [(6471, 343_205 - 1, 8813 - 2), (548, 38_759, 1378), (1610, 75_102, 2180)]
-    assert (len(ingested["skipped"]), ingested["splits"]["val"]["sharing_group_with_train"]) == (
-        3,
-        28,
-    )
+    assert len(ingested["skipped"]) == 3
+    assert ingested["splits"]["val"]["sharing_group_with_train"] == 28
 
 
 def test_all_of_uavdt_has_its_published_counts(real_data, tmp_path):

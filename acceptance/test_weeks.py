@@ -30,7 +30,9 @@ def test_each_week_gets_its_verdict(tmp_path):
         )
         return (outcome["version"], outcome["verdict"], outcome["champion"]), outcome
 
-    deliver("val/*", "val"), deliver("test/*", "test"), deliver("train/*-000[01].*", "train/may")
+    deliver("val/*", "val")
+    deliver("test/*", "test")
+    deliver("train/*-000[01].*", "train/may")
     standing, outcome = week(45)
     assert standing == (1, "promoted", 1)
     assert outcome["report"].startswith(str(tmp_path / ".dfpn"))
@@ -47,11 +49,9 @@ def test_each_week_gets_its_verdict(tmp_path):
 
     deliver("train/*-003?.jpg", "train/july")  # A flight whose labels have not come.
     standing, outcome = week(80)
-    assert (standing, outcome["unchanged"], outcome["data"]["unlabelled"]) == (
-        (3, "rejected", 2),
-        True,
-        10,
-    )
+    assert standing == (3, "rejected", 2)
+    assert outcome["unchanged"]
+    assert outcome["data"]["unlabelled"] == 10
 
     deliver("train/*-003?.xml", "train/july")  # A new class.
     standing, outcome = week(130, trucks=True)

@@ -16,5 +16,6 @@ def test_two_workers_share_a_dmffpn_batch_of_one_and_a_time_budget(scenes):
 def test_a_mistake_on_workers_exits_2(scenes):
     settings = sets(*TINY, "optimiser.rate=1e9", "steps=40")
     process = dfpn("train", "--data", scenes, "--recipe", "dfpn-n", "--workers", 2, *settings)
-    assert (process.returncode, "Error: Training diverged" in process.stderr) == (2, True)
+    assert process.returncode == 2
+    assert "Error: Training diverged" in process.stderr
     assert "Traceback" not in process.stderr

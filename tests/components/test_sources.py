@@ -59,7 +59,8 @@ def test_a_url_is_downloaded_again_only_when_it_has_changed(scenes, tmp_path, ca
         with pytest.raises(UserError, match=r"Cannot download [^?]* HTTP Error 404"):
             version(url.replace("set", "other"))
     said = [line for line in capfd.readouterr().err.splitlines() if "Downloading" in line]
-    assert (len(said), "secret" in said[0]) == (1, False)
+    assert len(said) == 1
+    assert "secret" not in said[0]
 
 
 @pytest.mark.parametrize("member", ["../a.jpg", "/etc/a.jpg", "C:\\a.jpg", "x\\..\\..\\a.jpg"])

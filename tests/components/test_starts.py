@@ -80,8 +80,10 @@ def test_a_missing_file_or_a_plain_folder_is_no_start(tmp_path):
 def test_a_hub_name_is_found_in_the_hubs_cache_without_a_request(tmp_path, monkeypatch):
     repository = tmp_path / "models--timm--resnet18.a1_in1k"
     file = repository / "snapshots/abc/model.safetensors"
-    file.parent.mkdir(parents=True), (repository / "refs").mkdir()
-    file.touch(), (repository / "refs/main").write_text("abc")
+    file.parent.mkdir(parents=True)
+    (repository / "refs").mkdir()
+    file.touch()
+    (repository / "refs/main").write_text("abc")
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     assert fetch("timm/resnet18.a1_in1k") == file
@@ -94,5 +96,6 @@ def test_a_run_trains_nothing_when_a_later_recipes_start_is_missing(scenes, home
     recipes = "--recipe", "dfpn-n", "--recipe", "dmffpn-r18"
     offline = {"HF_HUB_OFFLINE": 1, "HF_HUB_CACHE": tmp_path / "hub"}
     process = dfpn("run", "--data", scenes, *recipes, *sets("steps=1"), **offline)
-    assert (process.returncode, "start=null" in process.stderr) == (2, True)
+    assert process.returncode == 2
+    assert "start=null" in process.stderr
     assert not (home / "runs").exists()

@@ -27,7 +27,8 @@ def test_a_format_1_dataset_opens(tmp_path):
         boxes = pa.array([row[column]], pa.list_(pa.list_(pa.float64(), 4)))
         table = table.drop_columns(column).append_column(column, boxes)
     header = json.dumps({"format": 1, "version": "v", "classes": ["car"]})
-    (tmp_path / "versions").mkdir(), (tmp_path / "shards").mkdir()
+    (tmp_path / "versions").mkdir()
+    (tmp_path / "shards").mkdir()
     pq.write_table(table.replace_schema_metadata({"dfpn": header}), tmp_path / "versions/v.parquet")
     pq.write_table(pa.Table.from_pylist([image | {"bytes": b"x"}]), tmp_path / "shards/s.parquet")
 

@@ -37,10 +37,8 @@ def manifests(request, tmp_path_factory):
             re.sub(r"(?m)^# (components:|  - )", r"\1", text)
         )
     text = output(tool("kustomize"), "build", overlay)
-    assert ("dfpn-minio" in text, "nvidia.com/gpu" in text) == (
-        "minio" in request.param,
-        "gpu" in request.param,
-    )
+    assert ("dfpn-minio" in text) == ("minio" in request.param)
+    assert ("nvidia.com/gpu" in text) == ("gpu" in request.param)
     return list(yaml.safe_load_all(text))
 
 

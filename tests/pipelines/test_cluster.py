@@ -28,15 +28,14 @@ def test_both_detectors_train_on_two_nodes(cluster, scenes, recipe, settings):
             len(node.processes("RayTrainWorker")) for node in (cluster.head, cluster.worker)
         ] == [1, 1]
         trained = command.result()
-    assert (len(cluster.minio.keys(trained["model"])), trained["metrics"]["AP"] is not None) == (
-        4,
-        True,
-    )
+    assert len(cluster.minio.keys(trained["model"])) == 4
+    assert trained["metrics"]["AP"] is not None
 
 
 def test_more_workers_than_the_cluster_can_have_is_an_error(cluster, scenes):
     process = dfpn("train", "--data", scenes, "--workers", 3, **cluster.environment())
-    assert (process.returncode, "at most 2 on this cluster" in process.stderr) == (2, True)
+    assert process.returncode == 2
+    assert "at most 2 on this cluster" in process.stderr
 
 
 def test_doctor_passes_a_sound_cluster_and_names_each_remedy(cluster):
@@ -68,10 +67,8 @@ def test_doctor_passes_a_sound_cluster_and_names_each_remedy(cluster):
 
 def test_a_large_ingest_and_a_large_prediction_are_spread_over_the_nodes(cluster, model, tmp_path):
     for number in range(1000):
-        (
-            write_image(tmp_path / f"many/{number:04}.jpg"),
-            write_voc(tmp_path / f"many/{number:04}.xml"),
-        )
+        write_image(tmp_path / f"many/{number:04}.jpg")
+        write_voc(tmp_path / f"many/{number:04}.xml")
     (tmp_path / "many/0500.jpg").write_text("not a photo")
     source, environment = cluster.minio.upload(tmp_path / "many"), cluster.environment()
     ingested = dfpn_json("ingest", source, **environment)
@@ -139,11 +136,9 @@ def test_a_rehearsal_of_three_nights(cluster, tracking, webhook, tmp_path):
         name.endswith("-1") for name in cluster.jobs().keys() - jobs if "detect" not in name
     ] == [True]
     call = webhook.calls[-1]
-    assert (call["version"], call["status"], "% interval" in call["reason"]) == (
-        2,
-        "succeeded",
-        True,
-    )
+    assert call["version"] == 2
+    assert call["status"] == "succeeded"
+    assert "% interval" in call["reason"]
 
     client = {"MLFLOW_TRACKING_URI": tracking}
     dfpn_json("models", "pull", "models:/dfpn@champion", "--out", tmp_path / "pulled", **client)

@@ -75,14 +75,18 @@ def test_saved_detections_use_the_sources_ids_and_score_the_same(call, dataset, 
         ] == pytest.approx(ap, abs=1e-3)
     truth = COCO(data / "labels.json")
     reference = COCOeval(truth, truth.loadRes(str(tmp_path / "out/coco.json")), "bbox")
-    reference.evaluate(), reference.accumulate(), reference.summarize()
+    reference.evaluate()
+    reference.accumulate()
+    reference.summarize()
     assert reference.stats[0] == pytest.approx(ap, abs=1e-3)
 
 
 def test_train_returns_a_finished_run_unless_fresh(call, scenes):
     arguments = "train", "--data", scenes, "--recipe", "dfpn-n", *sets(*TINY, "steps=2")
     first = call(*arguments, "--json")
-    assert (first["reused"], first["steps"], "AP" in first["metrics"]) == (False, 2, True)
+    assert not first["reused"]
+    assert first["steps"] == 2
+    assert "AP" in first["metrics"]
     assert "finished before" in call(*arguments)
     assert not call(*arguments, "--fresh", "--json")["reused"]
 

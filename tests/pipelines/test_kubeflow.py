@@ -37,11 +37,9 @@ def test_submit_sends_the_graph_and_says_what_will_train(pipeline, kubeflow, tmp
     assert (
         parameters.keys() == spec["pipeline_spec"]["root"]["inputDefinitions"]["parameters"].keys()
     )
-    assert (
-        "fleet:2" in str(spec),
-        "dfpn-ray" in str(spec["platform_spec"]),
-        TOKEN in str(parameters),
-    ) == (True, True, False)
+    assert "fleet:2" in str(spec)
+    assert "dfpn-ray" in str(spec["platform_spec"])
+    assert TOKEN not in str(parameters)
 
     mine = load_recipe("dfpn-n", ["seed=7"])
     (tmp_path / "mine.yaml").write_text(as_yaml(mine))
@@ -62,13 +60,12 @@ def test_a_schedule_is_updated_listed_and_removed_across_pages(pipeline, kubeflo
     latest = pipeline("schedule", *DATA, "--cron", "30 4 * * 1", "--json")
     listed = [(one["name"], one["cron"], one["status"]) for one in pipeline("schedules", "--json")]
     assert listed == [("boats", "0 0 3 * * *", "ENABLED"), ("dfpn", "0 30 4 * * 1", "ENABLED")]
-    assert (stored[latest["id"]]["max_concurrency"], stored[latest["id"]]["no_catchup"]) == (
-        "1",
-        True,
-    )
+    assert stored[latest["id"]]["max_concurrency"] == "1"
+    assert stored[latest["id"]]["no_catchup"]
 
     pipeline("unschedule")
-    assert (len(stored), "those there are: boats" in pipeline("unschedule", status=2)) == (4, True)
+    assert len(stored) == 4
+    assert "those there are: boats" in pipeline("unschedule", status=2)
 
 
 def test_an_update_that_fails_or_would_overlap_leaves_the_old_schedule(pipeline, kubeflow):

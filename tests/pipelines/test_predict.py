@@ -28,13 +28,12 @@ def test_every_good_image_is_drawn_and_none_replaced(call, scenes, model, tmp_pa
     for flight in "a", "b":
         (photos / flight).mkdir(parents=True)
         shutil.copy(photo, photos / flight / "1.jpg")
-    (photos / "a/0.jpg").write_text("not a photo"), (photos / "b/2.mp4").write_text("not a video")
+    (photos / "a/0.jpg").write_text("not a photo")
+    (photos / "b/2.mp4").write_text("not a video")
     arguments = "predict", model.path, photos, "--out", photos / "a", "--min-score", 0.05
     bad, a, b, bad_video = results = call(*arguments, "--json", status=2)
-    assert (
-        "not a readable image" in bad["error"],
-        "not a readable video" in bad_video["error"],
-    ) == (True, True)
+    assert "not a readable image" in bad["error"]
+    assert "not a readable video" in bad_video["error"]
     assert a["detections"][0].keys() == {"box", "score", "label"}
     assert a["picture"] != b["picture"]
     assert Image.open(a["picture"]).size == (320, 256)
@@ -104,7 +103,8 @@ def test_a_video_gets_results_by_frame_and_an_annotated_copy(call, scenes, model
 
     video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
     *frames, last = call("predict", model.path, video, "--json", status=2)
-    assert (len(frames) > 5, "ends after" in last["error"]) == (True, True)
+    assert len(frames) > 5
+    assert "ends after" in last["error"]
 
 
 def test_a_photo_is_seen_as_a_viewer_shows_it(call, scenes, model, tmp_path):

@@ -71,7 +71,8 @@ def test_a_signal_ends_every_process_of_a_run_and_repeating_it_resumes(
     wait_until(lambda: not processes_of(home))
     with Command(*arguments, **environment) as command:
         command.wait_for(lambda: "from step" in command.said)
-        assert ("Resuming" in command.said, "from step 0 " in command.said) == (True, False)
+        assert "Resuming" in command.said
+        assert "from step 0 " not in command.said
 
 
 @two_cores
@@ -88,7 +89,8 @@ def test_ctrl_c_ends_every_process_of_ray(scenes, home):
     ) as command:
         command.wait_for(lambda: "with 2 workers" in command.said)
         command.process.send_signal(signal.SIGINT)
-        assert (command.process.wait(), "Traceback" in command.said) == (130, False)
+        assert command.process.wait() == 130
+        assert "Traceback" not in command.said
     wait_until(lambda: not processes_of(home))
 
 
@@ -108,11 +110,9 @@ def test_a_search_keeps_its_results_where_it_was_told_and_its_recipe_gives_its_m
         *sets(*TINY, "epochs=10", "steps=10"),
         **here,
     )
-    assert (len(tuned["trials"]), tuned["steps_trained"], tuned["steps_without_sharing"]) == (
-        12,
-        40,
-        120,
-    )
+    assert len(tuned["trials"]) == 12
+    assert tuned["steps_trained"] == 40
+    assert tuned["steps_without_sharing"] == 120
     assert {file.name for file in (tmp_path / "out").iterdir()} == {
         "model",
         "search.json",
@@ -157,9 +157,8 @@ def test_the_better_recipe_is_promoted_and_one_that_fails_then_fails_the_run(sce
         "weak": 1,
         "strong": 2,
     }
-    assert (outcome["version"], outcome["promoted"], outcome["failures"][0]["recipe"]) == (
-        2,
-        True,
-        "wild",
-    )
-    assert (process.returncode, "wild failed. Training diverged" in process.stderr) == (2, True)
+    assert outcome["version"] == 2
+    assert outcome["promoted"]
+    assert outcome["failures"][0]["recipe"] == "wild"
+    assert process.returncode == 2
+    assert "wild failed. Training diverged" in process.stderr

@@ -38,11 +38,9 @@ def test_a_registrys_life(fleet, call, unproved, tmp_path):
 
     page = report(plan, [weak, strong], verdict).report.read_bytes().decode()
     assert page.index(verdict.reason) < page.index("<table")
-    assert ("<script" in page, "&lt;script&gt;alert(1)" in page, 'src="http' in page) == (
-        False,
-        True,
-        False,
-    )
+    assert "<script" not in page
+    assert "&lt;script&gt;alert(1)" in page
+    assert 'src="http' not in page
     assert any(
         one.path.endswith(".html") for one in MlflowClient().list_artifacts(strong.mlflow_run)
     )
@@ -56,11 +54,9 @@ def test_a_registrys_life(fleet, call, unproved, tmp_path):
     assert promote(plan, [strong]).promoted
     call("models", "promote", 1, "--reason", "A customer asked.", *name)
     (listed,) = call("models", "list", *name, "--json")
-    assert (listed["champion"], listed["held"], listed["history"][-1]["reason"]) == (
-        1,
-        True,
-        "A customer asked.",
-    )
+    assert listed["champion"] == 1
+    assert listed["held"]
+    assert listed["history"][-1]["reason"] == "A customer asked."
     assert [entry["version"] for entry in listed["history"]] == [2, 3, 2, 2, 3, 1]
     assert "rolled back" in call("models", "list")
 
@@ -83,7 +79,8 @@ def test_a_registrys_life(fleet, call, unproved, tmp_path):
 def test_an_alias_that_was_moved_in_mlflow_is_recorded_and_holds(fleet, unproved):
     plan, enter = fleet
     weak, strong = enter("weak"), enter("strong")
-    promote(plan, [weak]), promote(plan, [strong])
+    promote(plan, [weak])
+    promote(plan, [strong])
     MlflowClient().set_registered_model_alias(plan.name, "champion", "1")
     assert (promote(plan, [strong]).verdict, alias(plan.name)) == ("held", 1)
     assert history(plan.name) == [(1, "promoted"), (2, "promoted"), (1, "forced")]

@@ -135,11 +135,10 @@ def roboflow_yolo(root, labels):
         folder = root / split.replace("val", "valid")
         image(folder / f"images/{stem}.jpg")
         write(folder / f"labels/{stem}.txt", yolo_rows(objects))
-        (
-            write(folder / f"labels/._{stem}.txt", "\0\5"),
-            write(folder / f"images/._{stem}.jpg", "\0\5"),
-        )
-    write(root / ".DS_Store", "\0"), write(root / "README.roboflow.txt", "Exported")
+        write(folder / f"labels/._{stem}.txt", "\0\5")
+        write(folder / f"images/._{stem}.jpg", "\0\5")
+    write(root / ".DS_Store", "\0")
+    write(root / "README.roboflow.txt", "Exported")
     write(
         root / "data.yaml",
         f"train: ../train/images\nval: ../valid/images\nnc: 3\nnames: {list(CLASSES)}\n",
@@ -153,13 +152,16 @@ def cvat_darknet(root, labels):
             rows(f"data\\obj\\{stem}.jpg" for stem in own),
         )
         for stem, objects in own.items():
-            image(root / f"obj/{stem}.jpg"), write(root / f"obj/{stem}.txt", yolo_rows(objects))
-    write(root / "obj.names", rows(CLASSES)), write(root / "obj.data", "classes = 3\n")
+            image(root / f"obj/{stem}.jpg")
+            write(root / f"obj/{stem}.txt", yolo_rows(objects))
+    write(root / "obj.names", rows(CLASSES))
+    write(root / "obj.data", "classes = 3\n")
 
 
 def labelimg_yolo(root, labels):
     for (split, stem), objects in labels.items():
-        image(root / f"{split}/{stem}.jpg"), write(root / f"{split}/{stem}.txt", yolo_rows(objects))
+        image(root / f"{split}/{stem}.jpg")
+        write(root / f"{split}/{stem}.txt", yolo_rows(objects))
         write(root / f"{split}/classes.txt", rows(CLASSES))
 
 

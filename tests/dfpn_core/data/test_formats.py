@@ -177,11 +177,9 @@ def test_coco_crowds_turned_boxes_and_ids(tmp_path):
     dataset, _ = ingested(tmp_path / "source", tmp_path / "store")
     (record,) = dataset.records
     assert record.labels.boxes[0].tolist() == pytest.approx([15, 5, 25, 25])
-    assert (record.labels.crowd.tolist(), record.source_id, dataset.class_ids) == (
-        [False, True],
-        0,
-        (5, 6, 7),
-    )
+    assert record.labels.crowd.tolist() == [False, True]
+    assert record.source_id == 0
+    assert dataset.class_ids == (5, 6, 7)
 
 
 def test_yolo_outlines_scores_and_a_classes_file_for_each_folder(tmp_path):
@@ -190,10 +188,8 @@ def test_yolo_outlines_scores_and_a_classes_file_for_each_folder(tmp_path):
         ("b", "van\ncar", "0 .375 .5 .25 .5 0.9"),
     ):
         exports.image(tmp_path / f"source/{flight}/1.jpg")
-        (
-            write(tmp_path / f"source/{flight}/1.txt", row),
-            write(tmp_path / f"source/{flight}/classes.txt", names),
-        )
+        write(tmp_path / f"source/{flight}/1.txt", row)
+        write(tmp_path / f"source/{flight}/classes.txt", names)
     dataset, _ = ingested(tmp_path / "source", tmp_path / "store")
     found = [
         (dataset.classes[r.labels.classes[0]], r.labels.boxes.tolist()) for r in dataset.records
@@ -220,10 +216,8 @@ def test_an_unknown_or_ambiguous_source_says_what_was_found(tmp_path):
     write_image(tmp_path / "source/train/c.jpg")
     with pytest.raises(UserError, match=r"Found: 1 \.jpg\. Expected: COCO .*YOLO"):
         source_of(tmp_path / "source")
-    (
-        exports.labelimg_voc(tmp_path / "source", SMALL_SET),
-        exports.labelimg_yolo(tmp_path / "source", SMALL_SET),
-    )
+    exports.labelimg_voc(tmp_path / "source", SMALL_SET)
+    exports.labelimg_yolo(tmp_path / "source", SMALL_SET)
     with pytest.raises(UserError, match=r"voc \(.*\.xml\) and yolo .* --format"):
         source_of(tmp_path / "source")
     assert ingested(tmp_path / "source", tmp_path / "store", format="yolo")[0].classes == CLASSES
@@ -239,8 +233,10 @@ def test_an_unknown_or_ambiguous_source_says_what_was_found(tmp_path):
     ],
 )
 def test_class_names_are_read_whole_or_refused(tmp_path, name, content, outcome):
-    exports.image(tmp_path / "a.jpg"), write(tmp_path / "a.txt", "0 .5 .5 .1 .1")
-    write(tmp_path / "camera.yaml", "%YAML:1.0"), (tmp_path / name).write_bytes(content)
+    exports.image(tmp_path / "a.jpg")
+    write(tmp_path / "a.txt", "0 .5 .5 .1 .1")
+    write(tmp_path / "camera.yaml", "%YAML:1.0")
+    (tmp_path / name).write_bytes(content)
     if outcome == "car":
         assert source_of(tmp_path).classes == ["car"]
     else:
@@ -249,6 +245,7 @@ def test_class_names_are_read_whole_or_refused(tmp_path, name, content, outcome)
 
 
 def test_a_poses_points_are_not_an_outline(tmp_path):
-    exports.image(tmp_path / "a.jpg"), write(tmp_path / "a.txt", "0 .5 .5 .5 .5 .1 .1 .2 .2")
+    exports.image(tmp_path / "a.jpg")
+    write(tmp_path / "a.txt", "0 .5 .5 .5 .5 .1 .1 .2 .2")
     write(tmp_path / "data.yml", "names: [car]\nkpt_shape: [2, 2]")
     assert source_of(tmp_path).annotations[0].rows[0, :4].tolist() == [0.25, 0.25, 0.75, 0.75]

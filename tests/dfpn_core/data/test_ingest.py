@@ -231,8 +231,11 @@ def test_given_splits_are_honoured_and_their_overlap_is_counted(source, ingest):
 
 
 def test_a_flight_whose_labels_have_not_come_is_not_learnt_as_background(source, ingest):
-    add(source, "may/1"), write_image(source / "may/2.jpg"), add(source, "sea/1", [])
-    write_image(source / "june/1.jpg"), write_image(source / "june/2.jpg")
+    add(source, "may/1")
+    write_image(source / "may/2.jpg")
+    add(source, "sea/1", [])
+    write_image(source / "june/1.jpg")
+    write_image(source / "june/2.jpg")
     dataset, result = ingest()
     assert sorted((r.group, len(r.labels.boxes)) for r in dataset.records) == [
         ("may", 0),
@@ -279,7 +282,8 @@ def test_every_change_under_one_address_gives_a_new_version(source, ingest, monk
         file.write_bytes(file.read_bytes().replace(old, new))
         os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
 
-    add(source, "train/a"), add(source, "val/b")
+    add(source, "train/a")
+    add(source, "val/b")
     versions = [version(), version()]
     for change in (
         lambda: add(source, "train/c"),
@@ -317,10 +321,8 @@ def test_a_folder_around_everything_is_no_flight_and_a_second_flight_moves_no_im
         add(source, f"may/{number}")
     write_image(source / "may/unlabelled.jpg")
     before, result = ingest()
-    assert (result.unlabelled, result.version) == (
-        1,
-        ingested(source / "may", tmp_path / "other")[1].version,
-    )
+    assert result.unlabelled == 1
+    assert result.version == ingested(source / "may", tmp_path / "other")[1].version
     add(source, "june/a")
     assert {(r.name, r.split) for r in before.records} < {
         (r.name, r.split) for r in ingest()[0].records
@@ -328,9 +330,7 @@ def test_a_folder_around_everything_is_no_flight_and_a_second_flight_moves_no_im
 
 
 def test_a_test_split_without_labels_is_not_background(source, ingest):
-    (
-        add(source, "train/frame_1"),
-        add(source, "val/frame_2"),
-        write_image(source / "test/frame_3.jpg"),
-    )
+    add(source, "train/frame_1")
+    add(source, "val/frame_2")
+    write_image(source / "test/frame_3.jpg")
     assert (ingest()[1].splits["test"].images, ingest()[1].unlabelled) == (0, 1)

@@ -47,7 +47,8 @@ def test_equal_names_are_paired_within_their_own_split(tmp_path):
 @pytest.mark.parametrize(("images", "labels"), [("", ""), ("images/", "labels/")])
 def test_a_deleted_photos_labels_never_go_to_another(tmp_path, images, labels):
     for name in "may/DJI_2", "june/DJI_1":
-        write_image(tmp_path / f"{images}{name}.jpg"), write_voc(tmp_path / f"{labels}{name}.xml")
+        write_image(tmp_path / f"{images}{name}.jpg")
+        write_voc(tmp_path / f"{labels}{name}.xml")
     write_voc(tmp_path / f"{labels}may/DJI_1.xml", [("boat", 1, 1, 9, 9)])
     write_voc(
         tmp_path / f"{labels}may/old.xml", [("boat", 1, 1, 9, 9)], "<filename>DJI_2</filename>"
@@ -61,10 +62,8 @@ def test_lists_tell_equal_names_apart_by_subfolder(tmp_path):
         write_image(tmp_path / f"JPEGImages/{video}/0.jpg")
         write_voc(tmp_path / f"Annotations/{video}/0.xml")
     write(tmp_path / "Annotations/classes.txt", "car")
-    (
-        write(tmp_path / "ImageSets/Main/train.txt", "a/0"),
-        write(tmp_path / "ImageSets/Main/val.txt", "b/0"),
-    )
+    write(tmp_path / "ImageSets/Main/train.txt", "a/0")
+    write(tmp_path / "ImageSets/Main/val.txt", "b/0")
     assert splits_of(source_of(tmp_path)) == {
         "JPEGImages/a/0.jpg": "train",
         "JPEGImages/b/0.jpg": "val",
@@ -72,17 +71,16 @@ def test_lists_tell_equal_names_apart_by_subfolder(tmp_path):
 
 
 def test_a_path_in_a_label_file_cannot_reach_outside_the_source(tmp_path):
-    exports.image(tmp_path / "outside.jpg"), exports.image(tmp_path / "source/inside.jpg")
+    exports.image(tmp_path / "outside.jpg")
+    exports.image(tmp_path / "source/inside.jpg")
     names = "inside.jpg", "../outside.jpg", str(tmp_path / "outside.jpg")
     write(
         tmp_path / "source/all.json",
         exports.coco_text({name: [("car", 1, 1, 9, 9)] for name in names}),
     )
     source = source_of(tmp_path / "source")
-    assert ([one.image.name for one in source.annotations], len(source.skipped)) == (
-        ["inside.jpg"],
-        2,
-    )
+    assert [one.image.name for one in source.annotations] == ["inside.jpg"]
+    assert len(source.skipped) == 2
 
 
 def test_a_val_that_repeats_train_is_not_used(tmp_path):
@@ -134,10 +132,8 @@ def test_which_files_name_a_split(stem, split):
 
 def test_labels_of_a_flight_whose_images_have_gone_do_not_go_to_another(tmp_path):
     for images, labels in "AA", "BC":
-        (
-            write_image(tmp_path / f"images/{images}/DJI_{labels}.jpg"),
-            write_voc(tmp_path / f"labels/{labels}/DJI_{labels}.xml"),
-        )
+        write_image(tmp_path / f"images/{images}/DJI_{labels}.jpg")
+        write_voc(tmp_path / f"labels/{labels}/DJI_{labels}.xml")
     assert [one.file and one.file.folder for one in source_of(tmp_path).annotations] == [
         "labels/A",
         None,

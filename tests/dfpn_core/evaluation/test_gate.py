@@ -77,7 +77,8 @@ def test_a_rare_class_is_shown_but_decides_nothing():
     common = {"car": 1.0, "van": 1.0}
     new, old = (contestant(1, records, common | {"boat": chance}) for chance in (1.0, 0.0))
     decision = judge(records, new._replace(version=2), old, GateSettings())
-    assert (decision.verdict, decision.class_gains["boat"].value > 0.5) == ("rejected", True)
+    assert decision.verdict == "rejected"
+    assert decision.class_gains["boat"].value > 0.5
     assert abs(decision.gain.value) < 0.05
 
 
@@ -86,7 +87,8 @@ def test_too_few_images_leave_it_undecided_and_say_how_many_it_takes(count, need
     records = images(count) if count < 20 else images(5) + [record(name=f"e{n}") for n in range(20)]
     new, old = (contestant(v, records, dict.fromkeys(NAMES, v / 2)) for v in (2, 1))
     decision = judge(records, new, old, GateSettings())
-    assert (decision.verdict, f"about {needed}," in decision.reason) == ("undecided", True)
+    assert decision.verdict == "undecided"
+    assert f"about {needed}," in decision.reason
 
 
 @pytest.mark.parametrize(("recall", "verdict"), [(0.0, "rejected"), (0.3, "promoted")])
@@ -164,4 +166,5 @@ def test_a_new_class_with_few_boxes_wins_nothing():
     records, common = images(1) + images(boats=0)[1:], {"car": 1.0, "van": 1.0}
     new, old = contestant(1, records, common | {"boat": 1.0}), contestant(1, records, common)
     decision = judge(records, new._replace(version=2), old, GateSettings())
-    assert (decision.verdict, "boat needs 30" in decision.reason) == ("undecided", True)
+    assert decision.verdict == "undecided"
+    assert "boat needs 30" in decision.reason

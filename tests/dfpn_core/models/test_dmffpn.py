@@ -112,7 +112,8 @@ def test_a_sample_keeps_its_share_and_takes_no_negative_from_an_ignored_region()
 def test_scores_are_the_stages_mean_and_boxes_the_last_stages():
     cascade = Cascade(1, narrow())
     for stage, chance in zip(cascade.stages, [0.2, 0.5, 0.8], strict=True):
-        stage.classes.weight.data.zero_(), stage.box.weight.data.zero_()
+        stage.classes.weight.data.zero_()
+        stage.box.weight.data.zero_()
         stage.classes.bias.data = torch.tensor([chance, 1 - chance]).log()
         stage.box.bias.data = torch.tensor([6.0, 0, 0, 0])
     regions = [torch.tensor([[0.0, 0, 10, 10]])]
@@ -144,7 +145,8 @@ def test_folding_batch_norm_keeps_a_resnets_function():
     network, images = DMFFPN(narrow(), classes=2), torch.rand(2, 3, 64, 64) * 255
     for module in network.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
-            module.weight.data.uniform_(0.5, 1), module.running_mean.normal_(std=0.1)
+            module.weight.data.uniform_(0.5, 1)
+            module.running_mean.normal_(std=0.1)
     folded = fold_batch_norm(network)
     assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in folded.modules())
     expected = network.eval().backbone(images)

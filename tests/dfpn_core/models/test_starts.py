@@ -25,8 +25,10 @@ def started(settings, classes, path):
 def randomise_norms(network):
     for module in network.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
-            module.weight.data.uniform_(0.8, 1.2), module.bias.data.normal_(std=0.2)
-            module.running_mean.normal_(std=0.2), module.running_var.uniform_(0.3, 0.5)
+            module.weight.data.uniform_(0.8, 1.2)
+            module.bias.data.normal_(std=0.2)
+            module.running_mean.normal_(std=0.2)
+            module.running_var.uniform_(0.3, 0.5)
     return network.eval()
 
 
@@ -120,7 +122,8 @@ def test_our_own_models_classes_are_matched_by_name(model):
 
 
 def test_fine_tuning_remembers_what_the_start_has_seen(model, tmp_path):
-    write_image(tmp_path / "new/train/a.jpg"), write_voc(tmp_path / "new/train/a.xml")
+    write_image(tmp_path / "new/train/a.jpg")
+    write_voc(tmp_path / "new/train/a.xml")
     dataset, _ = ingested(tmp_path / "new", tmp_path / "store")
     tuned = finish(tiny_job(dataset, tmp_path / "run", "steps=1", start=model.path))
     assert {image.stem for image in tuned.seen()} == {"a", *(i.stem for i in model.seen())}

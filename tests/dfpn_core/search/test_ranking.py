@@ -33,7 +33,8 @@ def test_the_best_of_twelve_equal_trials_does_not_win(tmp_path):
     result = ranking(tmp_path, [0.6] * 13)
     aps = [trial.metrics["AP"] for trial in result.trials]
     assert aps == sorted(aps, reverse=True)
-    assert (aps[0] > result.control.metrics["AP"], result.winner) == (True, "control")
+    assert aps[0] > result.control.metrics["AP"]
+    assert result.winner == "control"
 
 
 @pytest.mark.parametrize(("count", "winner"), [(60, "trial 12"), (10, "control")])

@@ -65,11 +65,9 @@ def test_a_trial_is_stopped_only_by_rivals_at_the_same_epoch_after_its_onset(
     for rival in "ab":
         Location.of(tmp_path / f"rungs/{epoch}/{rival}").write("0.9")
     trial, _ = run(dataset, tmp_path, "trial", "level_supervision.onset_epoch=6", rungs=(6, 7, 9))
-    assert (trial.end().state, trial.end().last_step, trial.job.is_finished()) == (
-        state,
-        last_step,
-        state == "finished",
-    )
+    assert trial.end().state == state
+    assert trial.end().last_step == last_step
+    assert trial.job.is_finished() == (state == "finished")
 
 
 def test_a_trial_that_diverges_ends_alone(dataset, tmp_path):

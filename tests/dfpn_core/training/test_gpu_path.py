@@ -77,7 +77,8 @@ def test_both_regions_trace_whole_and_a_bounded_number_of_times_over_visdrones_c
 
     # The network: fixed, then any number of boxes, then of regions. The total: around the onset.
     networks = [graph for graph in graphs if "conv2d" in graph.code]
-    assert (len(networks) <= 3, len(graphs) - len(networks)) == (True, 2)
+    assert len(networks) <= 3
+    assert len(graphs) - len(networks) == 2
     assert not any(
         read in graph.code for graph in graphs for read in (".item(", "nonzero", "tolist")
     )

@@ -185,7 +185,8 @@ def test_muon_equals_torchs_own_on_kernels_laid_out_as_matrices():
         for kernel, matrix in zip(kernels, matrices, strict=True):
             kernel.grad = torch.randn_like(kernel)
             matrix.grad = kernel.grad.movedim(1, -1).flatten(1).clone()
-        ours.step(), theirs.step()
+        ours.step()
+        theirs.step()
     torch.testing.assert_close(
         [k.movedim(1, -1).flatten(1) for k in kernels], matrices, atol=5e-4, rtol=0
     )

@@ -106,5 +106,6 @@ def test_a_team_that_lost_workers_keeps_the_batch_and_the_size_of_a_pass(size, p
     for rank in range(size):
         monkeypatch.setattr(Team, "rank", rank)
         shares += Team(full_size=4).share(16, None)
-    assert (len(shares), max(map(len, shares)) <= 4) == (size * passes, True)
+    assert len(shares) == size * passes
+    assert max(map(len, shares)) <= 4
     assert sorted(slot for share in shares for slot in share) == list(range(16))
