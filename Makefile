@@ -1,5 +1,5 @@
 PYTHON ?= python3
-IMAGE ?= dfpn:0.2.0
+IMAGE ?= dfpn:0.3.0
 DEVICE ?= cuda
 BUILDER ?= docker
 NAMESPACE ?= kubeflow
@@ -26,7 +26,7 @@ tools: .tools/installed
 		docker-compose etcd kubernetes-client kubernetes-server kustomize minio-server postgresql
 	touch $@
 
-# For example: make image IMAGE=example.org/dfpn:0.2.0 DEVICE=cpu BUILDER=buildah
+# For example: make image IMAGE=example.org/dfpn:0.3.0 DEVICE=cpu BUILDER=buildah
 image:
 	$(BUILDER) build --file infra/Dockerfile --build-arg DEVICE=$(DEVICE) --tag $(IMAGE) .
 

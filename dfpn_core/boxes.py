@@ -35,6 +35,12 @@ def generalised_iou(a: Tensor, b: Tensor) -> Tensor:
     return shared / union - 1 + union / area(hull).clamp(min=_TINY_AREA)
 
 
+def wasserstein_distance(a: Tensor, b: Tensor) -> Tensor:
+    """In pixels, between the Gaussians that corresponding boxes outline; `a` and `b` broadcast."""
+    # The sum of the squared differences of the centres and of the half sides is this too.
+    return ((a - b).square().sum(dim=-1) / 2 + _TINY_AREA).sqrt()
+
+
 def contains(boxes: Tensor, points: Tensor) -> Tensor:
     """(M, 4) and (P, 2) -> (M, P): whether a point lies strictly inside a box."""
     x1, y1, x2, y2 = boxes[:, :, None].unbind(1)

@@ -33,7 +33,8 @@ class DfpnSettings(Settings):
     backbone: Literal["cspdarknet"] | ResNetName = "cspdarknet"
     neck: Literal["pafpn", "fpn"] = "pafpn"
     scam: bool = True
-    box_loss: Literal["giou", "iou_squared"] = "giou"
+    box_head: Literal["direct", "distribution"] = "direct"
+    box_loss: Literal["giou", "giou_nwd", "iou_squared"] = "giou"
 
     @property
     def levels(self) -> int:

@@ -14,7 +14,7 @@ from dfpn_core.evaluation.scores import Metrics
 from dfpn_core.location import Location
 from dfpn_core.recipe import ProtocolName, Recipe
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CARD, WEIGHTS = "model.json", "model.safetensors"
 FILES = (WEIGHTS, "seen.json", "curves.json", CARD)  # In the order of writing.
 

@@ -1,5 +1,5 @@
 description: The smallest DFPN, from scratch. Learns in minutes on a CPU.
-model: {kind: dfpn, size: n, neck: pafpn, scam: true, box_loss: giou}
+model: {kind: dfpn, size: n, neck: pafpn, scam: true, box_head: distribution, box_loss: giou_nwd}
 input:
   kind: crops
   min_size_px: 128

@@ -24,3 +24,12 @@ def test_centre_and_size_give_the_box_back(a):
 
 def test_boxes_without_area_overlap_nothing():
     assert boxes.iou(torch.zeros(4), torch.zeros(4)) == 0
+
+
+@given(box_lists, box_lists)
+def test_the_wasserstein_distance_is_that_of_centres_and_half_sides(a, b):
+    a_, b_ = (ops.box_convert(x, "xyxy", "cxcywh") * torch.tensor([1, 1, 0.5, 0.5]) for x in (a, b))
+    expected = (a_[:, None] - b_).norm(dim=2)
+    torch.testing.assert_close(
+        boxes.wasserstein_distance(a[:, None], b), expected, atol=1e-4, rtol=0
+    )

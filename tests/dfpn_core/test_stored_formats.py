@@ -53,19 +53,21 @@ def test_a_format_1_dataset_opens(tmp_path):
     ("settings", "names_and_shapes"),
     [
         (DfpnSettings(size="n"), "88e3a2a21086a8d3"),
+        (DfpnSettings(size="n", box_head="distribution"), "d4ee58ee83bd0058"),
         (DmffpnSettings(backbone="resnet18"), "e0f3238e8f878890"),
     ],
-    ids=["dfpn", "dmffpn"],
+    ids=["dfpn", "dfpn of format 3", "dmffpn"],
 )
-def test_format_1_weights_keep_their_names_and_shapes(settings, names_and_shapes):
+def test_weights_keep_their_names_and_shapes(settings, names_and_shapes):
     with torch.device("meta"):
         state = build_detector(settings, classes=3).state_dict()
     assert content_name(sorted((k, t.shape) for k, t in state.items())) == names_and_shapes
 
 
-def test_a_format_1_card_keeps_every_value(tmp_path):
-    text = Path(__file__).with_name("model-format-1.json").read_text()
+@pytest.mark.parametrize("format_", [1, 2])
+def test_an_earlier_card_keeps_every_value_and_its_direct_boxes(tmp_path, format_):
+    text = Path(__file__).with_name(f"model-format-{format_}.json").read_text()
     (tmp_path / "model.json").write_text(text)
-    assert json.loads(ModelFolder(tmp_path).card.model_dump_json(exclude_unset=True)) == json.loads(
-        text
-    )
+    card = ModelFolder(tmp_path).card
+    assert json.loads(card.model_dump_json(exclude_unset=True)) == json.loads(text)
+    assert card.recipe.model.box_head == "direct"

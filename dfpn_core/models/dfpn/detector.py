@@ -32,7 +32,8 @@ class DFPN(Detector):
         self.locs = nn.ModuleList(CBS(channels, head_width) for channels in self.neck.channels)
         self.scam = SCAM(c0, head_width, depth, len(pyramid)) if settings.scam else None
         class_inputs = 2 * head_width if settings.scam else head_width
-        self.heads = nn.ModuleList(Head(head_width, class_inputs, classes) for _ in pyramid)
+        binned = settings.box_head == "distribution"
+        self.heads = nn.ModuleList(Head(head_width, class_inputs, classes, binned) for _ in pyramid)
 
     def classifiers(self) -> list[nn.Module]:
         return [head.get_submodule("classes") for head in self.heads]

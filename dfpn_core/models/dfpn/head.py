@@ -6,17 +6,19 @@ import torch
 from torch import Tensor, nn
 
 from dfpn_core.models.blocks import CBS
+from dfpn_core.models.dfpn import distribution
 
 # Nearly every cell is background; starting there keeps the first steps calm.
 _PRIOR_LOGIT = math.log(0.01 / 0.99)
 
 
 class Head(nn.Module):
-    def __init__(self, width: int, class_inputs: int, classes: int) -> None:
+    def __init__(self, width: int, class_inputs: int, classes: int, binned: bool) -> None:
         super().__init__()
+        self.binned = binned
         self.box_branch = nn.Sequential(CBS(width, width, 3), CBS(width, width, 3))
         self.class_branch = nn.Sequential(CBS(class_inputs, width, 3), CBS(width, width, 3))
-        self.box = nn.Conv2d(width, 4, 1)
+        self.box = nn.Conv2d(width, 4 * distribution.BINS if binned else 4, 1)
         self.objectness = _scorer(width, 1)
         self.classes = _scorer(width, classes)
 
@@ -24,7 +26,8 @@ class Head(nn.Module):
         """-> (B, H, W, 5 + classes): centre offset, log size, objectness and class logits."""
         loc = self.box_branch(loc)
         outputs = self.box(loc), self.objectness(loc), self.classes(self.class_branch(cls))
-        return torch.cat([output.permute(0, 2, 3, 1) for output in outputs], dim=3)
+        box, *scores = (output.permute(0, 2, 3, 1) for output in outputs)
+        return torch.cat([distribution.means(box) if self.binned else box, *scores], dim=3)
 
 
 def _scorer(width: int, outputs: int) -> nn.Conv2d:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from dfpn_core.boxes import contains, generalised_iou, iou
+from dfpn_core.boxes import contains, generalised_iou, iou, wasserstein_distance
 from dfpn_core.data.batches import Batch
 from dfpn_core.models.contract import Losses
 from dfpn_core.models.dfpn.assign import CANDIDATES_A_LEVEL, Assignment, assign, at_cells, one_hot
@@ -12,6 +12,7 @@ from dfpn_core.models.dfpn.decode import Predictions
 from dfpn_core.recipe import DfpnSettings
 
 _BOX_WEIGHT = 5.0
+_NWD_SCALE_PX = 12.8  # As Wang et al. (2021) have it: the mean size of their tiny objects.
 
 
 def dfpn_losses(predictions: Predictions, batch: Batch, settings: DfpnSettings) -> Losses:
@@ -21,8 +22,7 @@ def dfpn_losses(predictions: Predictions, batch: Batch, settings: DfpnSettings) 
         by_level: Tensor = (values * assignment.positive).unflatten(1, (-1, CANDIDATES_A_LEVEL))
         return by_level.sum(dim=(0, 2))
 
-    boxes, truth = at_cells(predictions.boxes, assignment.cells), batch.boxes[:, None]
-    fit = generalised_iou(boxes, truth) if settings.box_loss == "giou" else iou(boxes, truth) ** 2
+    fit = _fit(at_cells(predictions.boxes, assignment.cells), batch.boxes[:, None], settings)
 
     logits = at_cells(predictions.classes, assignment.cells)
     targets = one_hot(batch.labels, logits.shape[2]) * assignment.ious[..., None]
@@ -35,6 +35,18 @@ def dfpn_losses(predictions: Predictions, batch: Batch, settings: DfpnSettings) 
         "objectness": _objectness_loss(predictions, assignment, batch),
     }
     return Losses(sums, counts=over_positives(torch.ones_like(fit)))
+
+
+def _fit(boxes: Tensor, truth: Tensor, settings: DfpnSettings) -> Tensor:
+    """1 where the boxes are equal, and less as they differ."""
+    match settings.box_loss:
+        case "giou":
+            return generalised_iou(boxes, truth)
+        case "giou_nwd":  # A pixel's error changes the second as much for any size of box.
+            nearness = (-wasserstein_distance(boxes, truth) / _NWD_SCALE_PX).exp()
+            return (generalised_iou(boxes, truth) + nearness) / 2
+        case "iou_squared":
+            return iou(boxes, truth) ** 2
 
 
 def _objectness_loss(predictions: Predictions, assignment: Assignment, batch: Batch) -> Tensor:

@@ -7,6 +7,8 @@ from torch import Tensor
 
 from dfpn_core.errors import UserError
 from dfpn_core.models.contract import Detector
+from dfpn_core.models.dfpn import distribution
+from dfpn_core.models.dfpn.head import Head
 from dfpn_core.models.starts.reading import Start
 
 
@@ -16,12 +18,13 @@ def load_start(detector: Detector, classes: Sequence[str], start: Start) -> None
     classifiers = detector.classifiers()
     by_class = {name for name, module in detector.named_modules() if module in classifiers}
     rows = _matching_rows(classes, start.classes)
+    weights = start.weights | _binned_boxes(detector, start)
 
-    for key in start.weights:
+    for key in weights:
         if key.startswith("backbone.") and key not in state:
             raise _misfit(start, f"the model has no {key}")
     for key, ours in state.items():
-        theirs = start.weights.get(key)
+        theirs = weights.get(key)
         if theirs is None:
             may_be_new = key.startswith("scam.") or key.endswith("num_batches_tracked")
             if key.startswith(start.scope) and not may_be_new:
@@ -36,6 +39,17 @@ def load_start(detector: Detector, classes: Sequence[str], start: Start) -> None
         else:
             raise _misfit(start, f"its {key} is {list(theirs.shape)}, not {list(ours.shape)}")
     detector.load_state_dict(state)
+
+
+def _binned_boxes(detector: Detector, start: Start) -> dict[str, Tensor]:
+    """The start's direct box layers, for heads that predict distributions."""
+    converted: dict[str, Tensor] = {}
+    for name, head in detector.named_modules():
+        keys = f"{name}.box.weight", f"{name}.box.bias"
+        layer = [start.weights[key] for key in keys if key in start.weights]
+        if isinstance(head, Head) and head.binned and list(map(len, layer)) == [4, 4]:
+            converted.update(zip(keys, distribution.from_direct(*layer), strict=True))
+    return converted
 
 
 def _matching_rows(ours: Sequence[str], theirs: Sequence[str]) -> dict[int, int]:
@@ -60,5 +74,6 @@ def _with_known_classes(ours: Tensor, theirs: Tensor, rows: dict[int, int], clas
 def _misfit(start: Start, reason: str) -> UserError:
     return UserError(
         f"The start {start.path} does not fit this recipe's model: {reason}. Give weights of the "
-        "same size and backbone with --set start=PATH, or train from scratch with --set start=null."
+        "same size, backbone and box head with --set start=PATH, or train from scratch with "
+        "--set start=null."
     )

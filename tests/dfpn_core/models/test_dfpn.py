@@ -69,13 +69,17 @@ def test_assignment_where_all_cells_predict_alike(boxes):
     assert bool(found) == bool(boxes)
 
 
-def test_losses_of_one_box_worked_by_hand():
+@pytest.mark.parametrize(
+    ("box_loss", "fit"),
+    [("iou_squared", 0.5**2), ("giou", 0.5), ("giou_nwd", (0.5 + math.exp(-(8**0.5) / 12.8)) / 2)],
+)
+def test_losses_of_one_box_worked_by_hand(box_loss, fit):
     # Each cell predicts a square of its stride about its corner, at probability one half.
     predictions = cells(32, 32, fill=torch.zeros)
-    settings = DfpnSettings(size="n", box_loss="iou_squared")
+    settings = DfpnSettings(size="n", box_loss=box_loss)
     sums, counts = dfpn_losses(predictions, batch(None, [(4, 4, 12, 8)]), settings)
     assert counts.tolist() == [1, 0, 0]
-    assert sums["box"].tolist() == pytest.approx([5 * (1 - 0.5**2), 0, 0])
+    assert sums["box"].tolist() == pytest.approx([5 * (1 - fit), 0, 0])
     assert sums["class"].tolist() == pytest.approx([3 * math.log(2), 0, 0])
     assert (sums["objectness"] / math.log(2)).tolist() == pytest.approx([16, 4, 1])
 
@@ -93,7 +97,15 @@ def test_size_m_without_scam_is_yolox_m():
 
 
 @pytest.mark.parametrize("scam", [True, False])
-@pytest.mark.parametrize("variant", [{}, {"neck": "fpn"}, {"backbone": "resnet18"}])
+@pytest.mark.parametrize(
+    "variant",
+    [
+        {},
+        {"neck": "fpn"},
+        {"backbone": "resnet18"},
+        {"box_head": "distribution", "box_loss": "giou_nwd"},
+    ],
+)
 def test_every_parameter_gets_a_gradient_on_an_empty_image(variant, scam):
     network = DFPN(DfpnSettings(size="n", scam=scam, **variant), classes=2)
     sum(network(batch(torch.rand(2, 3, 64, 96) * 255)).sums.values()).sum().backward()

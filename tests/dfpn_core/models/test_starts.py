@@ -69,6 +69,16 @@ def test_yolox_m_gives_the_same_boxes_and_scores_in_our_network(yolox_m, scam):
     assert ours.heads[0].classes.bias[3].sigmoid() == pytest.approx(0.01)
 
 
+@torch.no_grad()
+def test_direct_boxes_become_distributions_with_the_same_means(yolox_m):
+    images = torch.randint(256, (2, 3, 96, 128)).float()
+    direct, binned = (
+        started(DfpnSettings(size="m", box_head=head), ["car"], yolox_m[1]).predict_cells(images)
+        for head in ("direct", "distribution")
+    )
+    torch.testing.assert_close(binned.boxes, direct.boxes, atol=0.2, rtol=0)
+
+
 def test_yolox_fills_the_top_down_ablation(yolox_m):
     theirs, file = yolox_m
     ours = started(DfpnSettings(size="m", neck="fpn"), ["car"], file)
