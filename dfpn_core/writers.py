@@ -1,15 +1,18 @@
 """Detections written image by image, as JSON, COCO results, VisDrone result files or Parquet."""
 
+import io
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, Literal, NamedTuple, TextIO
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow import csv
 
-from dfpn_core.data.records import Floats
+from dfpn_core.data.records import Floats, Integers
 from dfpn_core.detections import Detections
 from dfpn_core.location import Location
 
@@ -70,14 +73,15 @@ def writing_results(
 
 
 @contextmanager
-def json_list(stream: TextIO) -> Iterator[Callable[[object], None]]:
-    """Write a list an item at a time."""
+def json_list(stream: TextIO) -> Iterator[Callable[[str], None]]:
+    """Write a list as its items come: in JSON, one or several at a time."""
     lead = "["
 
-    def add(item: object) -> None:
+    def add(items: str) -> None:
         nonlocal lead
-        stream.write(lead + json.dumps(item))
-        lead = ",\n"
+        if items:
+            stream.write(lead + items)
+            lead = ",\n"
 
     try:
         yield add
@@ -87,7 +91,7 @@ def json_list(stream: TextIO) -> Iterator[Callable[[object], None]]:
 
 
 @contextmanager
-def _json_file(file: Location) -> Iterator[Callable[[object], None]]:
+def _json_file(file: Location) -> Iterator[Callable[[str], None]]:
     with file.writing() as draft, draft.open("w") as stream, json_list(stream) as add:
         yield add
 
@@ -95,7 +99,7 @@ def _json_file(file: Location) -> Iterator[Callable[[object], None]]:
 @contextmanager
 def _json(folder: Location, class_ids: Sequence[int]) -> Iterator[Write]:
     with _json_file(folder / "detections.json") as add:
-        yield lambda result: add(result.to_json())
+        yield lambda result: add(json.dumps(result.to_json()))
 
 
 @contextmanager
@@ -103,16 +107,15 @@ def _coco(folder: Location, class_ids: Sequence[int]) -> Iterator[Write]:
     with _json_file(folder / "coco.json") as add:
 
         def write(result: Result) -> None:
-            image = image_id(result.name) if result.source_id is None else result.source_id
-            for *box, score, label in _rows(result.found).tolist():
-                add(
-                    {
-                        "image_id": image,
-                        "category_id": class_ids[int(label)],
-                        "bbox": box,
-                        "score": score,
-                    }
-                )
+            if result.found is not None:
+                image = image_id(result.name) if result.source_id is None else result.source_id
+                name = msgspec.Raw(json.dumps(image))  # In ASCII, whatever a file was called.
+                columns = (column.tolist() for column in _columns(result.found, class_ids))
+                results = [
+                    {"image_id": name, "category_id": category, "bbox": box, "score": score}
+                    for box, score, category in zip(*columns, strict=True)
+                ]
+                add(msgspec.json.encode(results)[1:-1].decode())
 
         yield write
 
@@ -121,12 +124,11 @@ def _coco(folder: Location, class_ids: Sequence[int]) -> Iterator[Write]:
 def _visdrone(folder: Location, class_ids: Sequence[int]) -> Iterator[Write]:
     def write(result: Result) -> None:
         if result.found is not None:
-            rows = _rows(result.found).tolist()
-            lines = (
-                ",".join(map(str, [*row, class_ids[int(label)], -1, -1])) + "\n"
-                for *row, label in rows
-            )
-            (folder / "visdrone" / f"{result.name}.txt").write("".join(lines))
+            boxes, scores, categories = _columns(result.found, class_ids)
+            unknown = np.full(len(scores), -1)  # Truncation and occlusion.
+            table = pa.table([*boxes.T, scores, categories, unknown, unknown], names=[""] * 8)
+            csv.write_csv(table, text := io.BytesIO(), csv.WriteOptions(include_header=False))
+            (folder / "visdrone" / f"{result.name}.txt").write(text.getvalue())
 
     yield write
 
@@ -149,11 +151,7 @@ def _parquet(folder: Location, class_ids: Sequence[int]) -> Iterator[Write]:
         writer.write_table(pa.Table.from_pylist(rows, _SCHEMA))
 
 
-def _rows(found: Detections | None) -> Floats:
-    """x, y, w, h, score and label."""
-    if found is None:
-        return np.empty((0, 6))
-    sizes = found.boxes[:, 2:] - found.boxes[:, :2]
-    return np.column_stack(
-        [found.boxes[:, :2].round(3), sizes.round(3), found.scores.round(7), found.labels]
-    )
+def _columns(found: Detections, class_ids: Sequence[int]) -> tuple[Floats, Floats, Integers]:
+    """Boxes as x, y, w and h; scores; and categories."""
+    boxes = np.hstack([found.boxes[:, :2], found.boxes[:, 2:] - found.boxes[:, :2]])
+    return boxes.round(3), found.scores.round(7), np.take(class_ids, found.labels)

@@ -1,5 +1,6 @@
 """Commands that use a trained model."""
 
+import json
 import sys
 from contextlib import ExitStack
 from enum import StrEnum
@@ -101,7 +102,7 @@ def predict(
         for result in predict(find_model(model), inputs, settings):
             errors += [result.error] if result.error else []
             if add:
-                add(result.to_json())
+                add(json.dumps(result.to_json()))
             elif result.found is not None:
                 display.print_result(describe_prediction(result), stdout)
     if errors:
