@@ -46,7 +46,8 @@ def main() -> None:
         "data", type=Path, help=f"VisDrone's folder, or any for {', '.join(ON_ANY_DATA)}"
     )
     parser.add_argument("names", nargs="*", default=ON_VISDRONE, metavar="NAME[.PART]")
-    parser.add_argument("--images", type=int, default=128, help="in a timed epoch")
+    images = 2048 if torch.cuda.is_available() else 128
+    parser.add_argument("--images", type=int, default=images, help="in a timed epoch")
     parser.add_argument("--minutes", type=float, default=10, help="of each run for accuracy")
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()

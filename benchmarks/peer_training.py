@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 from contextlib import nullcontext
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 
 import torch
@@ -15,6 +15,12 @@ from dfpn_core.device import Compute
 from dfpn_core.threads import usable_cores
 
 BATCH, SHORT_SIDE_PX, CLASSES = 4, 512, 10
+_WITH_ONE_MORE_CORE = f"""
+import os, runpy, sys
+os.cpu_count = lambda: {usable_cores() + 1}
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
 
 
 def _precision(half: bool):
@@ -31,10 +37,8 @@ def _megvii(folder: Path, boxes: int | None):
     from yolox.config import YoloxConfig
 
     config = YoloxConfig.get_named_config("yolox_m")
-    config.num_classes, config.data_num_workers = (
-        CLASSES,
-        min(config.data_num_workers, usable_cores()),
-    )
+    config.num_classes = CLASSES
+    config.data_num_workers = min(config.data_num_workers, usable_cores())
     config.data_dir = str(folder)
     config.train_ann = "train.json"
     config.train_img_dir = "images/train"
@@ -50,7 +54,7 @@ def megvii(folder: Path, half: bool, boxes: int | None = None) -> float:
     config, network, loader = _megvii(folder, boxes)
     optimiser = config.get_optimizer(BATCH)
     average = ModelEMA(network, 0.9998)
-    device = Compute.choose().device
+    device, torch.backends.cudnn.benchmark = Compute.choose().device, True
 
     def step(batch) -> None:
         with _precision(half):
@@ -69,7 +73,7 @@ def megvii_losses(folder: Path, boxes: int) -> float:
     get_losses, durations = network.head.get_losses, []
 
     def timed(*arguments, **options):
-        durations.append(seconds(lambda: get_losses(*arguments, **options)))
+        durations.append(seconds(lambda: get_losses(*arguments, **options), 3))
         return (torch.zeros(()),) * 6
 
     network.head.get_losses = timed
@@ -77,8 +81,11 @@ def megvii_losses(folder: Path, boxes: int) -> float:
     return durations[0] / BATCH
 
 
-def ultralytics(folder: Path) -> float:
-    """Through its command. On a CPU it offers no half precision."""
+def ultralytics(folder: Path, every_core: bool) -> float:
+    """Through its command, by its own clock, which includes the first step and one image of val.
+
+    On a CPU it offers no half precision, and takes one thread fewer than it counts cores.
+    """
     settings = {
         "model": "yolo11m.yaml",
         "data": folder / "data.yaml",
@@ -92,17 +99,17 @@ def ultralytics(folder: Path) -> float:
         "close_mosaic": 0,
         "project": folder,
         "name": "run",
+        "exist_ok": True,
     }
     variables = {"YOLO_OFFLINE": "true", "YOLO_CONFIG_DIR": str(folder)}
-    (folder / "Ultralytics").mkdir()
+    (folder / "Ultralytics").mkdir(exist_ok=True)
     (folder / "Ultralytics/Arial.ttf").touch()  # It would download one, though nothing is drawn.
-    command = [
-        Path(sys.executable).with_name("yolo"),
-        "train",
-        *(f"{k}={v}" for k, v in settings.items()),
-    ]
+    command = [Path(sys.executable).with_name("yolo"), "train"]
+    command += [f"{key}={value}" for key, value in settings.items()]
+    if every_core:
+        command = [sys.executable, "-c", _WITH_ONE_MORE_CORE, *command]
     subprocess.run(command, env=os.environ | variables, cwd=folder, check=True, capture_output=True)
-    (epoch,) = csv.DictReader((folder / "run/results.csv").open())
+    *_, epoch = csv.DictReader((folder / "run/results.csv").open())
     return len(list((folder / "images/train").iterdir())) / float(epoch["time"])
 
 
@@ -120,6 +127,7 @@ def faster_rcnn(folder: Path, half: bool) -> float:
         datasets.wrap_dataset_for_transforms_v2(images),
         2,
         num_workers=min(4, usable_cores()),
+        sampler=[*range(len(images))] * 2,
         collate_fn=list,
         multiprocessing_context="fork",
     )
@@ -139,4 +147,4 @@ def faster_rcnn(folder: Path, half: bool) -> float:
         loss.backward()
         optimiser.step()
 
-    return _rate(step, chain(loader, loader), len(loader), 2)
+    return _rate(step, iter(loader), len(images) // 2, 2)

@@ -2,7 +2,7 @@
 
 import time
 from argparse import Namespace
-from itertools import chain
+from itertools import chain, count, islice
 from pathlib import Path
 
 import torch
@@ -18,11 +18,14 @@ from dfpn_core.models.build import build_detector
 from dfpn_core.models.dfpn.decode import STRIDES, decode
 from dfpn_core.models.dfpn.loss import dfpn_losses
 from dfpn_core.recipes import built_in_names, load_recipe
+from dfpn_core.training.compiling import compile_mode
 from dfpn_core.training.learner import Learner
 from dfpn_core.training.schedule import Timeline
 from dfpn_core.training.team import Team
 
 BATCH, CROWD = peers.BATCH, 900
+LONG_RUN_STEPS, COMPILING_STEPS = 100_000, 40
+FEWEST_STEPS = 6  # The first two were loaded before the clock started.
 # Whole images at 640, as the peers take them, with the default recipe's optimiser and averaging.
 DFPN_M = "dfpn-m", f"batch={BATCH}", "input={kind: letterbox, size_px: 640, zoom: [0.5, 1.5]}"
 CROWDED = *DFPN_M, "input.zoom=[1, 1]"
@@ -39,7 +42,8 @@ def dfpn_m(arguments: Namespace, scratch: Path) -> None:
         {
             "Megvii's YOLOX-M": (peers.megvii, folder, False),
             "The same at our precision": (peers.megvii, folder, True),
-            "Ultralytics' YOLO11m": (peers.ultralytics, folder),
+            "Ultralytics' YOLO11m": (peers.ultralytics, folder, False),
+            "The same on every core": (peers.ultralytics, folder, True),
         },
     )
 
@@ -53,13 +57,15 @@ def crowded(arguments: Namespace, scratch: Path) -> None:
         "The same at our precision": (peers.megvii, folder, True, CROWD),
     }
     _compare("DFPN-M", ours, peer_runs)
-    own, theirs = apart(_losses, index, scratch), apart(peers.megvii_losses, folder, CROWD)
+    own, with_backward = apart(_losses, index, scratch)
+    theirs = apart(peers.megvii_losses, folder, CROWD)
     print()
     table(
-        ["Assignment and loss, forward", "Ms an image", "Ours is faster by", "Of our step"],
+        ["Assignment and loss", "Ms an image", "Ours is faster by", "Of our step"],
         [
-            ("DFPN-M", 1000 * own, "", f"{own * ours:.1%}"),
-            ("Megvii's", 1000 * theirs, theirs / own, ""),
+            ("DFPN-M, forward", 1000 * own, "", f"{own * ours:.1%}"),
+            ("DFPN-M, and backward", 1000 * with_backward, "", f"{with_backward * ours:.1%}"),
+            ("Megvii's, forward", 1000 * theirs, theirs / own, ""),
         ],
     )
 
@@ -75,7 +81,7 @@ def dmffpn(arguments: Namespace, scratch: Path) -> None:
 
 
 def waiting(arguments: Namespace, scratch: Path) -> None:
-    """The share of each recipe's steps spent waiting for data, over its first ten seconds."""
+    """The share of each recipe's steps spent waiting for data, over ten seconds or six steps."""
     index, _ = _prepared(arguments, scratch / "waiting", arguments.images)
     names = (
         name for name in built_in_names() if not load_recipe(name).search and "uavdt" not in name
@@ -109,28 +115,32 @@ def _data(index: Location, scratch: Path, recipe: tuple[str, ...]):
 def _epoch(
     index: Location, scratch: Path, recipe: tuple[str, ...], longest_s: float = 1e9
 ) -> tuple[float, float]:
-    """Images a second and the share spent waiting, after one step that builds the kernels."""
+    """Images a second and the share spent waiting, after the steps that build the kernels."""
     keep_freed_memory()
     (data, settings), compute = _data(index, scratch, recipe), Compute.choose()
     learner = Learner(
         build_detector(settings.model, len(data.dataset.classes)), settings, compute, Team()
     )
-    timeline, waited = Timeline(settings, 1000), 0.0
-    feed = learner.feed(data, range(data.order.steps_a_pass + 1))
-    learner.step(0, timeline, next(feed))
+    timeline, waited = Timeline(settings, LONG_RUN_STEPS), 0.0
+    learner.compile(mode := compile_mode(settings, compute, timeline.steps, None))
+    # Endless, so that the time holds as many loads as steps.
+    feed = learner.feed(data, count())
+    for passes in islice(feed, COMPILING_STEPS if mode else 1):
+        learner.step(0, timeline, passes)
     compute.synchronise()
     start = asked = time.perf_counter()
-    for step, passes in enumerate(feed, start=1):
+    for step, passes in enumerate(islice(feed, data.order.steps_a_pass), start=1):
         waited += time.perf_counter() - asked
         learner.step(step, timeline, passes)
-        if (asked := time.perf_counter()) - start > longest_s:
+        if (asked := time.perf_counter()) - start > longest_s and step >= FEWEST_STEPS:
             break
     compute.synchronise()
     took = time.perf_counter() - start
     return step * settings.batch / took, waited / took
 
 
-def _losses(index: Location, scratch: Path) -> float:
+def _losses(index: Location, scratch: Path) -> tuple[float, float]:
+    """Seconds an image from the heads' maps to the losses; and back to the maps."""
     keep_freed_memory()
     (data, settings), device = _data(index, scratch, CROWDED), Compute.choose().device
     batch = data.load(0, range(BATCH)).to(device)
@@ -138,8 +148,11 @@ def _losses(index: Location, scratch: Path) -> float:
         torch.randn(BATCH, 640 // s, 640 // s, 15, device=device, requires_grad=True)
         for s in STRIDES
     ]
-    predictions = decode(maps)
-    return seconds(lambda: dfpn_losses(predictions, batch, settings.model), 5) / BATCH
+
+    def total() -> torch.Tensor:
+        return sum(dfpn_losses(decode(maps), batch, settings.model).sums.values()).sum()
+
+    return seconds(total, 3) / BATCH, seconds(lambda: total().backward(), 3) / BATCH
 
 
 PARTS = dfpn_m, crowded, dmffpn, waiting

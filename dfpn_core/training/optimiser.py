@@ -7,7 +7,7 @@ from dfpn_core.device import Compute
 from dfpn_core.recipe import OptimiserSettings
 from dfpn_core.training.muon import Muon
 
-_NARROWEST_MATRIX = 16  # The first layer and the output layers are better off with AdamW.
+_NARROWEST_MATRIX = 16  # The first layer and narrow output layers are better off with AdamW.
 
 
 def build_optimisers(

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dfpn_core.inference.folding import fold_batch_norm
+from dfpn_core.models.dfpn import distribution
 from dfpn_core.models.dfpn.assign import assign
 from dfpn_core.models.dfpn.decode import decode
 from dfpn_core.models.dfpn.detector import DFPN
@@ -88,6 +89,13 @@ def test_ignored_cells_give_no_objectness_loss_unless_positive():
     boxes = batch(None, [(4, 4, 12, 8)], ignored=[(0, 0, 15, 32)])
     sums, _ = dfpn_losses(cells(32, 32, images=2, fill=torch.zeros), boxes, NANO)
     assert (sums["objectness"] / math.log(2)).tolist() == pytest.approx([8 + 1 + 16, 2 + 4, 1 + 1])
+
+
+def test_a_direct_layers_numbers_stay_the_means_and_end_at_the_last_bins():
+    weight, bias = distribution.from_direct(torch.eye(4)[..., None, None], torch.zeros(4))
+    numbers = torch.tensor([-9, *torch.linspace(-1, 2, 50), 9])[:, None].expand(-1, 4)
+    found = distribution.means(numbers @ weight.flatten(1).T + bias)
+    torch.testing.assert_close(found, numbers.clamp(-2, 3), atol=2e-3, rtol=0)
 
 
 def test_size_m_without_scam_is_yolox_m():
