@@ -52,9 +52,9 @@ def at_cells(values: Tensor, cells: Tensor) -> Tensor:
     return picked.view(*cells.shape, *values.shape[2:])
 
 
-def one_hot(labels: Tensor, classes: int) -> Tensor:
-    """(N,) -> (N, 1, classes). Unlike torch's own, it allows -1 and reads nothing to the host."""
-    return (labels[:, None, None] == torch.arange(classes, device=labels.device)).float()
+def at_labels(values: Tensor, cells: Tensor, labels: Tensor) -> Tensor:
+    """(B, A, classes), (N, K) and (N,) -> (N, K). Padding reads the first class."""
+    return at_cells(values.flatten(1), cells * values.shape[2] + labels.clamp(min=0)[:, None])
 
 
 def _candidates(boxes: Tensor, levels: Sequence[Level]) -> tuple[Tensor, Tensor]:
@@ -76,11 +76,11 @@ def _candidates(boxes: Tensor, levels: Sequence[Level]) -> tuple[Tensor, Tensor]
 
 def _class_cost(predictions: Predictions, cells: Tensor, labels: Tensor) -> Tensor:
     """Binary cross-entropy of sqrt(class x objectness) against the box's class."""
-    log_class = functional.logsigmoid(at_cells(predictions.classes, cells))
-    log_object = functional.logsigmoid(at_cells(predictions.objectness, cells))[..., None]
-    log_yes = (log_class + log_object) / 2
+    log_object = functional.logsigmoid(predictions.objectness)[..., None]
+    log_yes = (functional.logsigmoid(predictions.classes) + log_object) / 2
     log_no = (-log_yes.expm1()).log().clamp(min=-100)
-    return -torch.where(one_hot(labels, log_class.shape[2]) > 0, log_yes, log_no).sum(dim=2)
+    # In a crowd, cells are fewer than candidates.
+    return at_labels(log_no - log_yes - log_no.sum(dim=2, keepdim=True), cells, labels)
 
 
 def _lowest_bids(bids: Tensor, bidding: Tensor, cells: Tensor, cell_count: int) -> Tensor:

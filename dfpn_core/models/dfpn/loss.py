@@ -2,12 +2,12 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
 from dfpn_core.boxes import contains, generalised_iou, iou, wasserstein_distance
 from dfpn_core.data.batches import Batch
 from dfpn_core.models.contract import Losses
-from dfpn_core.models.dfpn.assign import CANDIDATES_A_LEVEL, Assignment, assign, at_cells, one_hot
+from dfpn_core.models.dfpn.assign import CANDIDATES_A_LEVEL, Assignment, assign, at_cells, at_labels
 from dfpn_core.models.dfpn.decode import Predictions
 from dfpn_core.recipe import DfpnSettings
 
@@ -24,10 +24,10 @@ def dfpn_losses(predictions: Predictions, batch: Batch, settings: DfpnSettings) 
 
     fit = _fit(at_cells(predictions.boxes, assignment.cells), batch.boxes[:, None], settings)
 
-    logits = at_cells(predictions.classes, assignment.cells)
-    targets = one_hot(batch.labels, logits.shape[2]) * assignment.ious[..., None]
-    entropy = binary_cross_entropy_with_logits(logits, targets, reduction="none")
-    class_loss = (entropy * ~batch.undeclared[batch.box_images, None]).sum(dim=2)
+    # Binary cross-entropy against the IoU for the box's class, and 0 for the other declared ones.
+    against_zero = (softplus(predictions.classes) * ~batch.undeclared[:, None]).sum(dim=2)
+    own_logits = at_labels(predictions.classes, assignment.cells, batch.labels)
+    class_loss = at_cells(against_zero, assignment.cells) - assignment.ious * own_logits
 
     sums = {
         "box": _BOX_WEIGHT * over_positives(1 - fit),
