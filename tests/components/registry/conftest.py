@@ -19,7 +19,7 @@ from tests.support import finish, tiny_job
 SCRIPT = "<script>alert(1)</script>"
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mlflow")
     with mlflow_server(f"sqlite:///{folder}/db", folder / "artifacts") as url:
