@@ -61,7 +61,7 @@ def four_crops(real_data, tmp_path_factory):
         table = np.loadtxt(file, int, delimiter=",", usecols=range(6)).tolist()
         rows = [((x, y, x + w, y + h), kind) for x, y, w, h, _, kind in table if 1 <= kind <= 10]
         photo = Image.open(file.parent.parent / f"images/{file.stem}.jpg")
-        middle = torch.tensor(rows[0][0]).view(2, 2).mean(dim=0).long()
+        middle = torch.tensor(rows[0][0]).view(2, 2).sum(dim=0) // 2
         corner = (middle - CROP_PX // 2).clamp(min=0).minimum(torch.tensor(photo.size) - CROP_PX)
         objects = []
         for corners, category in rows:
