@@ -1,5 +1,5 @@
 PYTHON ?= python3
-IMAGE ?= dfpn:0.3.0
+IMAGE ?= dfpn:0.4.0
 DEVICE ?= cuda
 BUILDER ?= docker
 NAMESPACE ?= kubeflow
@@ -21,12 +21,12 @@ install: .venv/installed
 # The servers that tests start. Needs micromamba; without them those tests skip.
 tools: .tools/installed
 
-.tools/installed:
+.tools/installed: Makefile
 	micromamba create --yes --quiet --prefix $(CURDIR)/.tools --channel conda-forge \
-		docker-compose etcd kubernetes-client kubernetes-server kustomize minio-server postgresql
+		coredns docker-compose etcd kubernetes-client kubernetes-server kustomize minio-server postgresql
 	touch $@
 
-# For example: make image IMAGE=example.org/dfpn:0.3.0 DEVICE=cpu BUILDER=buildah
+# For example: make image IMAGE=example.org/dfpn:0.4.0 DEVICE=cpu BUILDER=buildah
 image:
 	$(BUILDER) build --file infra/Dockerfile --build-arg DEVICE=$(DEVICE) --tag $(IMAGE) .
 

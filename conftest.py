@@ -1,9 +1,7 @@
 """Fixtures that `tests` and `acceptance` share."""
 
-import json
 import os
 import uuid
-from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import pytest
@@ -12,7 +10,7 @@ from hypothesis import settings
 import components  # noqa: F401 - Turns telemetry off before a test imports MLflow.
 from dfpn_core.data.scenes import write_scenes
 from tests.nodes import two_nodes
-from tests.servers import Minio, serving
+from tests.servers import Minio, webhook_server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -22,6 +20,8 @@ for variable in list(os.environ):
     if variable.startswith(
         (
             "AWS_",
+            "DFPN_AWS_",
+            "DFPN_IMAGE",
             "RAY_",
             "KF_PIPELINES_",
             "DFPN_STORAGE",
@@ -77,14 +77,5 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture
 def webhook():
-    """Keeps the JSON that is posted to its `url` in `calls`."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            server.calls.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(204)
-            self.end_headers()
-
-    with serving(Handler) as server:
-        server.calls, server.url = [], f"{server.url}/hook-secret"
+    with webhook_server() as server:
         yield server

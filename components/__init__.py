@@ -12,6 +12,13 @@ os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")  # Its own 7 take 
 os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 
+# As a step's pod is given them, out of the sight of Kubeflow's launcher.
+os.environ |= {
+    name.removeprefix("DFPN_"): value
+    for name, value in os.environ.items()
+    if name.startswith("DFPN_AWS_")
+}
+
 # The source that stands for the demo's scenes.
 GENERATED_SCENES = "generated:scenes"
 # Names the pipeline run that a step belongs to.

@@ -2,8 +2,21 @@
 
 import uuid
 
-from dfpn_core.errors import ServiceError
+from components.events import Event, emit
+from components.pod import require_settings
+from components.workspace import Workspace
+from dfpn_core.errors import ServiceError, UserError
 from dfpn_core.location import Location
+
+
+def check_setup() -> None:
+    """The graph's first step."""
+    try:
+        require_settings()
+        require_storage(Workspace.from_environment().storage)
+    except UserError as error:
+        emit(Event(kind="mistake", text=str(error)))
+        raise
 
 
 def require_storage(storage: Location) -> None:

@@ -1,15 +1,17 @@
 """The graph's last step, and what runs after it however it ended."""
 
+import html
 import json
 import os
 import urllib.request
-from contextlib import suppress
 from http.client import HTTPException
 from typing import Any
 
 from components import RUN_VARIABLE
+from components.checks import require_storage
 from components.events import note
 from components.handover import RunFolder, failure_of, last_success
+from components.pod import require_settings
 from components.results import Outcome, Plan, Success
 from components.workspace import Workspace
 from dfpn_core.errors import UserError
@@ -28,40 +30,45 @@ def conclude(plan: Plan, outcome: Outcome) -> Outcome:
     return outcome
 
 
-def clean_up(name: str) -> None:
-    """Stop the run's stray jobs, and tell the webhook how it ended."""
-    run = os.environ[RUN_VARIABLE]
+def clean_up(name: str, run: str | None = None, failure: str | None = None) -> None:
+    """Tell the webhook how the run ended, and stop its stray jobs."""
+    run = run or os.environ[RUN_VARIABLE]
+    if url := os.environ.get("DFPN_WEBHOOK_URL"):
+        ending = _failed(failure) if failure else _ending(run)
+        _call(url, {"run": run, "name": name} | ending | {"text": _for_chat(name, ending)})
     try:
-        stop_jobs(run)
+        if cluster := Workspace.from_environment().cluster:
+            from components.cluster.jobs_api import JobsApi
+
+            for job in JobsApi(cluster).stop_run(run):
+                note(f"Stopped the job {job}.")
     except UserError as error:
         note(f"This run's jobs could not be stopped, and will end by themselves. {error}")
-    if url := os.environ.get("DFPN_WEBHOOK_URL"):
-        _call(url, {"run": run, "name": name} | _ending(name))
 
 
-def stop_jobs(run: str) -> None:
-    if cluster := Workspace.from_environment().cluster:
-        from components.cluster.jobs_api import JobsApi
+def _ending(run: str) -> dict[str, Any]:
+    try:
+        require_settings()
+        folder = RunFolder.of(run)
+        if not folder.outcome.is_file():
+            require_storage(folder.location)  # A step that could not write has left no cause.
+            return _failed(folder.failure())
+        outcome = Outcome.model_validate_json(folder.outcome.read_bytes())
+    except UserError as error:
+        return _failed(str(error))
+    if outcome.failures:
+        return outcome.headline() | _failed(str(failure_of(outcome.failures)))
+    return outcome.headline() | {"status": "succeeded", "failure": None}
 
-        for job in JobsApi(cluster).stop_run(run):
-            note(f"Stopped the job {job}.")
+
+def _failed(cause: str) -> dict[str, Any]:
+    return {"status": "failed", "failure": cause}
 
 
-def _ending(name: str) -> dict[str, Any]:
-    """`text` is what Slack, Mattermost and their like show."""
-    ending: dict[str, Any] = {"status": "failed", "failure": "A step ended without a result."}
-    with suppress(UserError):
-        folder = RunFolder.of()
-        if folder.failure.is_file():
-            ending["failure"] = folder.failure.read_bytes().decode()
-        if folder.outcome.is_file():
-            outcome = Outcome.model_validate_json(folder.outcome.read_bytes())
-            ending |= outcome.headline()
-            if not outcome.failures:
-                ending |= {"status": "succeeded", "failure": None}
+def _for_chat(name: str, ending: dict[str, Any]) -> str:
+    """What Slack, Mattermost and their like show."""
     said = " ".join(filter(None, [ending.get("reason"), ending["failure"]]))
-    escaped = said.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return ending | {"text": f"dfpn run for {name} {ending['status']}. {escaped}"}
+    return f"dfpn run for {name} {ending['status']}. {html.escape(said, quote=False)}"
 
 
 def _call(url: str, body: dict[str, Any]) -> None:

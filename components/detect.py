@@ -7,7 +7,7 @@ from pathlib import Path
 import dfpn_core
 from components.cluster.capacity import shape_of
 from components.cluster.jobs import heavy
-from components.cluster.session import connected
+from components.cluster.session import connected, enter_worker
 from components.events import ProgressReporter
 from components.models import reachable
 from components.workspace import Workspace
@@ -41,6 +41,7 @@ def detect_on_workers(
     models: dict[str, Location], index: Location, rows: list[int], out: Location
 ) -> None:
     def on_worker(task: str, model: Location, file: Location) -> None:
+        enter_worker()
         dataset, path = Dataset.open(index), Workspace.from_environment().fetch(model)
         save_detections(file, _predict(path, dataset, [dataset.records[row] for row in rows], task))
 

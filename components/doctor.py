@@ -1,7 +1,5 @@
 """Whether storage, MLflow, Ray and the GPUs are as a run needs them."""
 
-import shutil
-import subprocess
 import uuid
 from collections.abc import Callable
 from importlib.metadata import version
@@ -9,11 +7,17 @@ from importlib.metadata import version
 from pydantic import BaseModel
 
 from components.checks import require_storage
-from components.cluster.capacity import NodeKind, node_kinds
-from components.cluster.job import code_version
-from components.cluster.jobs import JobError, heavy
+from components.cluster import kuberay
+from components.cluster.capacity import Capacity, cluster_capacity, shape_of
+from components.cluster.jobs import JobError, Result, heavy
+from components.cluster.request import code_version
+from components.cluster.session import connected, enter_worker
+from components.events import note
+from components.gpus import try_gpus
 from components.workspace import Workspace
 from dfpn_core.errors import UserError
+
+_LONGEST_WAIT_S = 15 * 60  # For a new node and its image.
 
 
 class Finding(BaseModel):
@@ -59,34 +63,47 @@ def _mlflow() -> str:
 def _ray() -> str:
     if not (cluster := Workspace.from_environment().cluster):
         return f"RAY_ADDRESS is not set, so work runs here, with Ray {version('ray')}."
-    # The job reads its request from storage, and refuses it if the code differs.
-    kinds = heavy(survey, f"doctor-{uuid.uuid4().hex[:12]}")
+    kinds, is_final = _on_cluster(survey)
     cpus, gpus = (
         sum(kind.most * getattr(kind, what) for kind in kinds) for what in ("cpus", "gpus")
     )
-    if not cpus:
-        raise UserError(f"{cluster} has no worker, and cannot start one. Add a worker group.")
-    size = f"up to {cpus} cores and {gpus} GPUs"
+    size = f"up to {cpus} cores and {gpus} GPUs{'' if is_final else ' so far'}"
     return f"{cluster} runs {code_version()}, reaches storage, and has {size}."
 
 
-def survey() -> list[NodeKind]:
-    return node_kinds()
-
-
 def _gpus() -> str:
-    if Workspace.from_environment().cluster:
-        return "The cluster's are counted under ray."
-    import torch
+    is_here = not Workspace.from_environment().cluster
+    names = try_gpus() if is_here else _on_cluster(try_worker)
+    found = ", ".join(names) or "no GPU, so training uses the CPU"
+    return f"{'This machine' if is_here else 'A worker has started, and'} has {found}."
 
-    if names := [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]:
-        return ", ".join(names)
-    if (
-        shutil.which("nvidia-smi")
-        and not subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode
-    ):
-        raise UserError(
-            f"This machine has a GPU that torch {torch.__version__} cannot use. Install a CUDA "
-            "build that suits the driver, and check CUDA_VISIBLE_DEVICES."
-        )
-    return "There is none, so training uses the CPU."
+
+def _on_cluster(function: Callable[[], Result]) -> Result:
+    return heavy(function, f"doctor-{uuid.uuid4().hex[:12]}", _LONGEST_WAIT_S)
+
+
+def survey() -> Capacity:
+    _require_autoscaler()
+    return cluster_capacity()
+
+
+def try_worker() -> list[str]:
+    """Start one as training would, and compute on its GPU."""
+
+    def on_worker() -> list[str]:
+        enter_worker()
+        return try_gpus() if shape.gpus else []
+
+    _require_autoscaler()
+    with connected():
+        import ray
+
+        shape = shape_of(1)
+        note("Trying a worker, which may need a new node.")
+        task = ray.remote(num_cpus=shape.cpus, num_gpus=shape.gpus)(on_worker)
+        return list(ray.get(task.remote()))
+
+
+def _require_autoscaler() -> None:
+    if fault := kuberay.autoscaler_fault():
+        raise UserError(fault)

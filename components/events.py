@@ -17,7 +17,8 @@ _PROGRESS_GAP_S, _LOGGED_PROGRESS_GAP_S = 0.25, 2.0
 
 
 class Event(BaseModel):
-    kind: Literal["progress", "note", "mistake"]  # A mistake is the user's to put right.
+    # A mistake is the user's to put right. An obstacle keeps a job's workers from starting.
+    kind: Literal["progress", "note", "mistake", "obstacle"]
     text: str
     task: str = ""
     done: int = 0

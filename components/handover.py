@@ -18,9 +18,12 @@ from components.events import Event, emit
 from components.results import Failure
 from components.workspace import Workspace
 from dfpn_core.errors import UserError
+from dfpn_core.hashing import content_name
 from dfpn_core.location import Location
 
 Result = TypeVar("Result", bound=BaseModel)
+
+_KILLED = "The step was stopped, ran out of memory or time, or lost its storage."
 
 
 class RunFolder(NamedTuple):
@@ -41,9 +44,13 @@ class RunFolder(NamedTuple):
         return self.location / "outcome.json"
 
     @property
-    def failure(self) -> Location:
-        """Why the last step to fail did."""
-        return self.location / "failure.txt"
+    def unfinished(self) -> Location:
+        """A file for each step that has begun and not succeeded, which says why."""
+        return self.location / "unfinished"
+
+    def failure(self) -> str:
+        causes = (file.read_bytes().decode() for file in self.unfinished.files())
+        return "\n".join(causes) or "A step could not start, or could not reach storage."
 
 
 def last_success(name: str) -> Location:
@@ -60,7 +67,9 @@ def run_step(
 
     A recipe's failure passes through the steps that would have used its model.
     """
+    cause = RunFolder.of().unfinished / content_name([step.__name__, earlier, parameters])
     try:
+        cause.write(f"{step.__name__}: {_KILLED}")
         inputs = {name: _load(address) for name, address in (earlier or {}).items()}
         failed = [one for one in inputs.values() if isinstance(one, dict) and "failure" in one]
         result = Failure(**failed[0]) if failed else validate_call(step)(**inputs, **parameters)
@@ -68,11 +77,12 @@ def run_step(
             show(result)
         address = RunFolder.of().location / f"{step.__name__}-{uuid.uuid4().hex[:8]}.json"
         address.write(result.model_dump_json())
+        cause.remove()
     except Exception as error:
         if isinstance(error, UserError):
             emit(Event(kind="mistake", text=str(error), task=step.__name__))
         with suppress(UserError):  # Storage may be what failed.
-            RunFolder.of().failure.write(f"{step.__name__}: {describe(error)}")
+            cause.write(f"{step.__name__}: {describe(error)}")
         raise
     return str(address)
 

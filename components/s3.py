@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dfpn_core.buckets import S3_ATTEMPTS, S3Access
 from dfpn_core.data.listing import File, Listing, is_visible
-from dfpn_core.location import S3_ATTEMPTS, S3_SCHEME, Location, S3Access, unreachable
+from dfpn_core.location import S3_SCHEME, Location, unreachable
 
 
 @dataclass(frozen=True)

@@ -26,8 +26,7 @@ def file_hash(file: Path) -> str:
 
 
 @functools.cache
-def source_hash() -> str:
-    """Stands for the code of this package, which decides what data and settings turn into."""
-    package = Path(__file__).parent
+def source_hash(package: Path = Path(__file__).parent) -> str:
+    """Stands for a package's code. This one's decides what data and settings turn into."""
     files = sorted(package.rglob("*.py"))
     return content_name((file.relative_to(package).as_posix(), file_hash(file)) for file in files)

@@ -1,10 +1,10 @@
 """A file or folder on this machine or in S3. Readers see all of a write or none of it."""
 
-import functools
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+import traceback
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,12 +13,12 @@ import pyarrow as pa
 from pyarrow import fs
 from pydantic import ConfigDict, RootModel, field_validator
 
+from dfpn_core.buckets import connection_to
 from dfpn_core.errors import ServiceError
 from dfpn_core.files import atomically
 from dfpn_core.hashing import content_name
 
 S3_SCHEME = "s3://"
-S3_ATTEMPTS = 5
 
 
 class Location(RootModel[str]):
@@ -55,18 +55,18 @@ class Location(RootModel[str]):
 
     def is_file(self) -> bool:
         with self._reached() as (system, path):
-            return bool(system.get_file_info(path).is_file)
+            return bool(system().get_file_info(path).is_file)
 
     def files(self) -> list["Location"]:
         """The files directly in this folder, sorted, without drafts. It need not exist."""
         with self._reached() as (system, path):
-            found = system.get_file_info(fs.FileSelector(path, allow_not_found=True))
+            found = system().get_file_info(fs.FileSelector(path, allow_not_found=True))
         names = (info.base_name for info in found if info.is_file)
         return [self / name for name in sorted(names) if not name.startswith(".")]
 
     @contextmanager
     def reading(self) -> Iterator[pa.NativeFile]:
-        with self._reached() as (system, path), system.open_input_file(path) as file:
+        with self._reached() as (system, path), system().open_input_file(path) as file:
             yield file
 
     def read_bytes(self) -> bytes:
@@ -84,7 +84,7 @@ class Location(RootModel[str]):
             draft = Path(scratch, self.name)
             yield draft
             with self._reached() as (system, path):
-                fs.copy_files(str(draft), path, destination_filesystem=system)
+                fs.copy_files(str(draft), path, destination_filesystem=system())
 
     def write(self, content: str | bytes) -> None:
         with self.writing() as draft:
@@ -93,7 +93,7 @@ class Location(RootModel[str]):
     def remove(self) -> None:
         """Delete this file or folder, if it exists."""
         with self._reached() as (system, path), suppress(FileNotFoundError):
-            (system.delete_file if self.is_file() else system.delete_dir)(path)
+            (system().delete_file if self.is_file() else system().delete_dir)(path)
 
     def fetched(self, cache: Path) -> Path:
         """This file or flat folder on this machine: itself, or a copy in `cache` made once."""
@@ -101,7 +101,7 @@ class Location(RootModel[str]):
             return Path(self.root)
         with self._reached() as (system, path):
             is_file = self.is_file()
-            infos = system.get_file_info([path] if is_file else fs.FileSelector(path))
+            infos = system().get_file_info([path] if is_file else fs.FileSelector(path))
             files = {info.base_name: info for info in infos if info.is_file}
             stamps = sorted((info.path, info.size, info.mtime_ns) for info in files.values())
             copy = cache / content_name(stamps)
@@ -109,7 +109,7 @@ class Location(RootModel[str]):
                 with atomically(copy, first_wins=True) as draft:
                     draft.mkdir()
                     for name, info in files.items():
-                        fs.copy_files(info.path, str(draft / name), source_filesystem=system)
+                        fs.copy_files(info.path, str(draft / name), source_filesystem=system())
         return copy / self.name if is_file else copy
 
     def copy_from(self, file: Path) -> None:
@@ -117,17 +117,18 @@ class Location(RootModel[str]):
             shutil.copyfile(file, draft)
 
     @contextmanager
-    def _reached(self) -> Iterator[tuple[fs.FileSystem, str]]:
+    def _reached(self) -> Iterator[tuple[Callable[[], fs.FileSystem], str]]:
         if not self.is_remote:
-            yield fs.LocalFileSystem(), self.root
+            yield fs.LocalFileSystem, self.root
             return
         path = self.root.removeprefix(S3_SCHEME)
         try:
-            yield _s3(path.partition("/")[0], S3Access.from_environment()), path
-        except FileNotFoundError:
+            yield connection_to(path.partition("/")[0]), path
+        except BaseException as error:
+            traceback.clear_frames(error.__traceback__)  # pyarrow's own hold the connection.
+            if isinstance(error, OSError) and not isinstance(error, FileNotFoundError):
+                raise unreachable(self, error) from error
             raise
-        except OSError as error:
-            raise unreachable(self, error) from error
 
 
 class CacheSpace(NamedTuple):
@@ -137,39 +138,8 @@ class CacheSpace(NamedTuple):
     limit_bytes: int
 
 
-class S3Access(NamedTuple):
-    """What the usual AWS variables say. Keys are left to the SDK, which also knows roles."""
-
-    endpoint: str | None
-    region: str | None
-    identity: str  # Changes with the keys, so that a connection is not reused under others.
-
-    @classmethod
-    def from_environment(cls) -> "S3Access":
-        get = os.environ.get
-        return cls(
-            get("AWS_ENDPOINT_URL_S3") or get("AWS_ENDPOINT_URL"),
-            get("AWS_REGION") or get("AWS_DEFAULT_REGION"),
-            content_name(map(get, ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_PROFILE"))),
-        )
-
-
 def unreachable(location: Location, error: Exception) -> ServiceError:
     return ServiceError(
         f"Cannot use {location}: {str(error).rstrip('.')}. Check that the bucket exists, and "
-        "AWS_ENDPOINT_URL, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
-    )
-
-
-@functools.cache
-def _s3(bucket: str, access: S3Access) -> fs.S3FileSystem:
-    # Given no region, the SDK would ask the cloud's metadata service for one.
-    region = access.region or ("us-east-1" if access.endpoint else fs.resolve_s3_region(bucket))
-    return fs.S3FileSystem(
-        endpoint_override=access.endpoint,
-        region=region,
-        allow_delayed_open=True,
-        connect_timeout=10,
-        request_timeout=60,
-        retry_strategy=fs.AwsStandardS3RetryStrategy(S3_ATTEMPTS),
+        "AWS_ENDPOINT_URL, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or this account's role."
     )

@@ -2,7 +2,7 @@
 name: dfpn
 
 x-image: &image
-  image: ${DFPN_IMAGE:-dfpn:0.3.0}
+  image: ${DFPN_IMAGE:-dfpn:0.4.0}
   build: {context: .., dockerfile: infra/Dockerfile}
 
 x-storage: &storage

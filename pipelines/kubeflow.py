@@ -15,6 +15,7 @@ from urllib3.exceptions import HTTPError
 
 from dfpn_core.errors import ServiceError, UserError
 from pipelines.parameters import Parameters
+from pipelines.pods import Pods
 from pipelines.retrain import compile_pipeline
 
 TOKEN_VARIABLE = "KF_PIPELINES_TOKEN"
@@ -27,6 +28,8 @@ class Schedule(NamedTuple):
     id: str
     cron: str
     status: str
+    last_run: str | None = None  # Its state.
+    last_run_at: str | None = None
 
 
 class Kubeflow:
@@ -41,11 +44,16 @@ class Kubeflow:
             self._client = Client(self._host, existing_token=os.environ.get(TOKEN_VARIABLE))
 
     def describe(self) -> str:
-        return f"{self._host} answers, and has {len(self.schedules())} of dfpn's schedules."
+        schedules = self.schedules()
+        return f"{self._host} answers, and has {len(schedules)} of dfpn's schedules." + "".join(
+            f" The last run of '{one.name}', begun {one.last_run_at}, is {one.last_run}."
+            for one in schedules
+            if one.last_run
+        )
 
-    def submit(self, parameters: Parameters, image: str, account: str | None) -> str:
+    def submit(self, parameters: Parameters, pods: Pods, account: str | None) -> str:
         """Returns the run's id."""
-        with self._reached(), _compiled(image) as package:
+        with self._reached(), _compiled(pods) as package:
             run = self._client.run_pipeline(
                 self._experiment(),
                 _SCHEDULE_PREFIX + parameters.name,
@@ -56,12 +64,12 @@ class Kubeflow:
         return str(run.run_id)
 
     def schedule(
-        self, parameters: Parameters, image: str, account: str | None, cron: str
+        self, parameters: Parameters, pods: Pods, account: str | None, cron: str
     ) -> Schedule:
         """Replace the model's schedule. The server cannot update one, so a new one takes over."""
         name, expression = parameters.name, _with_seconds(cron)
         old = [schedule for schedule in self.schedules() if schedule.name == name]
-        with self._reached(), _compiled(image) as package:
+        with self._reached(), _compiled(pods) as package:
             self._require_idle(old)
             # Disabled until the old one is gone, which stays if this one is refused.
             new = self._client.create_recurring_run(
@@ -76,19 +84,25 @@ class Kubeflow:
                 service_account=account,
             )
             for schedule in old:
-                self._client.delete_recurring_run(schedule.id)
+                self._remove(schedule)
             self._client.enable_recurring_run(new.recurring_run_id)
         return Schedule(name, new.recurring_run_id, expression, "ENABLED")
 
     def schedules(self) -> list[Schedule]:
         with self._reached():
             found = list(self._pages(self._client.list_recurring_runs, "recurring_runs"))
+            runs = self._pages(self._client.list_runs, "runs") if found else ()
+            last_runs = {
+                run.recurring_run_id: (run.state, f"{run.created_at:%Y-%m-%dT%H:%MZ}")
+                for run in sorted(runs, key=lambda run: run.created_at)
+            }
         return [
             Schedule(
                 name,
                 one.recurring_run_id,
                 cron.cron if (cron := one.trigger.cron_schedule) else "",
                 one.status,
+                *last_runs.get(one.recurring_run_id, ()),
             )
             for one in found
             if (name := one.display_name.removeprefix(_SCHEDULE_PREFIX)) != one.display_name
@@ -103,8 +117,14 @@ class Kubeflow:
             )
         with self._reached():
             for schedule in own:
-                self._client.delete_recurring_run(schedule.id)
+                self._remove(schedule)
         return own
+
+    def _remove(self, schedule: Schedule) -> None:
+        """By default its runs would go with it, even one in progress, with no exit handler."""
+        self._client._recurring_run_api.recurring_run_service_delete_recurring_run(
+            schedule.id, propagation_policy="ORPHAN"
+        )
 
     def _require_idle(self, schedules: list[Schedule]) -> None:
         """A schedule limits only its own runs, so the old one's could overlap the new one's."""
@@ -148,9 +168,9 @@ class Kubeflow:
 
 
 @contextmanager
-def _compiled(image: str) -> Iterator[str]:
+def _compiled(pods: Pods) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as scratch:
-        compile_pipeline(package := Path(scratch, "retrain.yaml"), image)
+        compile_pipeline(package := Path(scratch, "retrain.yaml"), pods)
         yield str(package)
 
 

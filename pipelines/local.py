@@ -71,9 +71,7 @@ def _execute(folder: Path) -> None:
 
     subprocess_task_handler.replace_python_executable = _with_interpreter
     local.init(local.SubprocessRunner(use_venv=False), pipeline_root=str(folder / "steps"))
-    build_pipeline(Placement(on_cluster=False))(
-        **json.loads((folder / "parameters.json").read_text())
-    )
+    build_pipeline(Placement(pods=None))(**json.loads((folder / "parameters.json").read_text()))
 
 
 if __name__ == "__main__":

@@ -1,44 +1,51 @@
-"""What a step's pod needs on a cluster. The names are those of the manifests in `infra/`."""
+"""What a step's pod needs on a cluster, and how long it may take."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from kfp import kubernetes
 
 from components import RUN_VARIABLE
+from components.pod import POD_VARIABLE, SETTINGS
+from pipelines import DEFAULT_IMAGE, DEFAULT_MAX_HOURS
 
-_SETTINGS = "dfpn"  # A ConfigMap.
-_REQUIRED = ("DFPN_STORAGE", "MLFLOW_TRACKING_URI", "RAY_ADDRESS", "RAY_AUTH_MODE")
-_OPTIONAL = (
-    "AWS_ENDPOINT_URL",
-    "AWS_REGION",
-    "DFPN_CHECKPOINT_SECONDS",
-    "DFPN_STALL_MINUTES",
-    "DFPN_UNWATCHED_MINUTES",
-    "DFPN_WAIT_MINUTES",
-    "HF_ENDPOINT",
-)
-# A Secret -> its keys' variables, and whether it may be absent. S3 can be used through a role.
-_SECRETS = {
-    "dfpn-s3": ({key: key for key in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")}, True),
-    "dfpn-ray": ({"auth_token": "RAY_AUTH_TOKEN"}, False),
-    "dfpn-webhook": ({"url": "DFPN_WEBHOOK_URL"}, True),
-}
 _STEP_LABEL = "dfpn/step"  # The network policies let pods with it through.
 _USER, _RETRIES = 10001, 2
+_BRIEF_S = 30 * 60  # Enough for a new node to pull the image.
 
 
-def fit_for_cluster(task: Any, retried: bool) -> None:
-    for keys, optional in (_REQUIRED, False), (_OPTIONAL, True):
-        for key in keys:
-            kubernetes.use_config_map_as_env(task, _SETTINGS, {key: key}, optional)
-    for secret, (variables, optional) in _SECRETS.items():
-        kubernetes.use_secret_as_env(task, secret, variables, optional)
-    kubernetes.use_field_path_as_env(task, RUN_VARIABLE, "metadata.labels['pipeline/runid']")
-    kubernetes.add_pod_label(task, _STEP_LABEL, "true")
-    kubernetes.set_security_context(
-        task, run_as_user=_USER, run_as_group=_USER, run_as_non_root=True
-    )
-    # Training is Ray's; a step holds a dataset's index, and at most one model on the CPU.
-    task.set_cpu_request("1").set_memory_request("3Gi").set_memory_limit("16Gi")
-    if retried:
-        task.set_retry(_RETRIES, backoff_duration="10s")
+class Pods(NamedTuple):
+    image: str = DEFAULT_IMAGE
+    memory: str | None = None  # Of the steps that hold data.
+    max_hours: float = DEFAULT_MAX_HOURS  # For a whole run.
+
+    @property
+    def deadline_s(self) -> int:
+        return round(3600 * self.max_hours)
+
+    def fit(self, task: Any, is_brief: bool) -> None:
+        """A brief step holds no data, so it fits on any node and has a short deadline."""
+        for one in SETTINGS:
+            is_secret = one.kind == "Secret"
+            use = kubernetes.use_secret_as_env if is_secret else kubernetes.use_config_map_as_env
+            use(task, one.source, {one.key: one.variable}, optional=True)
+        kubernetes.use_field_path_as_env(task, RUN_VARIABLE, "metadata.labels['pipeline/runid']")
+        kubernetes.use_field_path_as_env(task, POD_VARIABLE, "metadata.name")
+        kubernetes.add_pod_label(task, _STEP_LABEL, "true")
+        kubernetes.set_security_context(
+            task, run_as_user=_USER, run_as_group=_USER, run_as_non_root=True
+        )
+        if is_brief:
+            task.set_cpu_request("100m").set_memory_request("512Mi").set_memory_limit("2Gi")
+        else:  # Training is Ray's; a step holds a dataset's index, and a model on the CPU.
+            task.set_cpu_request("1").set_memory_request(self.memory or "3Gi")
+            task.set_memory_limit(self.memory or "16Gi")
+        # It also ends a pod that cannot pull its image.
+        kubernetes.set_timeout(task, _BRIEF_S if is_brief else self.deadline_s)
+        # Argo's default leaves out exit codes and kills for memory. It counts the longest backoff
+        # from the first start, and kills a retry that passes it.
+        task.set_retry(
+            _RETRIES,
+            backoff_duration="30s",
+            backoff_max_duration=f"{self.deadline_s}s",
+            policy="Always",
+        )

@@ -10,10 +10,14 @@ from kfp import compiler, dsl
 from kfp.dsl import HTML, Dataset, Metrics, Model, Output
 
 from dfpn_core import DEFAULT_FLOOR, DEFAULT_MARGIN
-from pipelines import CLUSTER_RECIPES
-from pipelines.pods import fit_for_cluster
+from pipelines import CLUSTER_RECIPES, DEFAULT_IMAGE
+from pipelines.pods import Pods
 
-DEFAULT_IMAGE = f"dfpn:{version('dfpn')}"
+
+def check_setup() -> None:
+    from components.checks import check_setup
+
+    check_setup()
 
 
 def ingest(sources: list[str], reading: str, dataset: Output[Dataset]) -> str:
@@ -114,14 +118,13 @@ def clean_up(name: str) -> None:
 class Placement:
     """Where the graph runs. On one machine recipes take turns, and a failure is final."""
 
-    image: str = DEFAULT_IMAGE
-    on_cluster: bool = True
+    pods: Pods | None  # On a cluster.
 
     def task(self, body: Callable[..., Any], **inputs: Any) -> Any:
-        task = dsl.component(body, base_image=self.image, install_kfp_package=False)(**inputs)
-        if self.on_cluster:
-            # These two fail to report what has failed before, which no retry changes.
-            fit_for_cluster(task, retried=body not in (conclude, clean_up))
+        image = self.pods.image if self.pods else DEFAULT_IMAGE
+        task = dsl.component(body, base_image=image, install_kfp_package=False)(**inputs)
+        if self.pods:
+            self.pods.fit(task, is_brief=body in (check_setup, has_work, conclude, clean_up))
         return _uncached(task)
 
     def step(self, body: Callable[..., Any], **inputs: Any) -> Any:
@@ -134,7 +137,7 @@ def build_pipeline(placement: Placement) -> Any:
     # A pipeline of its own: in a loop, kfp's local runner replaces every input that comes
     # straight from an earlier step with the loop's item.
     def compete(plan: str, recipes: list[str]) -> list[str]:
-        with dsl.ParallelFor(recipes, parallelism=0 if placement.on_cluster else 1) as recipe:
+        with dsl.ParallelFor(recipes, parallelism=0 if placement.pods else 1) as recipe:
             trained = step(train, plan=plan, recipe=recipe)
             evaluated = step(evaluate, plan=plan, trained=trained)
             entrant = step(register, plan=plan, evaluated=evaluated)
@@ -156,7 +159,9 @@ def build_pipeline(placement: Placement) -> Any:
     ) -> None:
         """Ingest, train each recipe, and promote the best if it beats the champion."""
         with dsl.ExitHandler(placement.task(clean_up, name=name)):
-            data = step(ingest, sources=sources, reading=reading)
+            # Where no pod can start, this one's short deadline ends the run.
+            checked = placement.task(check_setup)
+            ingested = placement.task(ingest, sources=sources, reading=reading).after(checked)
             training = {
                 "overrides": overrides,
                 "minutes": minutes,
@@ -165,7 +170,7 @@ def build_pipeline(placement: Placement) -> Any:
             }
             plan = step(
                 preflight,
-                data=data,
+                data=ingested.outputs["Output"],
                 name=name,
                 recipes=recipes,
                 floor=floor,
@@ -178,7 +183,11 @@ def build_pipeline(placement: Placement) -> Any:
                 outcome = step(report, plan=plan, entrants=entrants, verdict=verdict)
                 step(conclude, plan=plan, outcome=outcome)
 
-    return dsl.pipeline(retrain, name="dfpn-retrain")
+    # Only the run's own deadline ends a pod for which no node has room.
+    limits = placement.pods and dsl.PipelineConfig(
+        active_deadline_seconds=placement.pods.deadline_s
+    )
+    return dsl.pipeline(retrain, name="dfpn-retrain", pipeline_config=limits)
 
 
 def _uncached(task: Any) -> Any:
@@ -186,7 +195,7 @@ def _uncached(task: Any) -> Any:
     return task.set_caching_options(False)
 
 
-def compile_pipeline(file: Path, image: str = DEFAULT_IMAGE, as_manifests: bool = False) -> None:
+def compile_pipeline(file: Path, pods: Pods, as_manifests: bool = False) -> None:
     """As the file that Kubeflow's pages and client take, or as its Kubernetes resources."""
     options = {}
     if as_manifests:
@@ -198,4 +207,4 @@ def compile_pipeline(file: Path, image: str = DEFAULT_IMAGE, as_manifests: bool 
         }
         manifest = KubernetesManifestOptions(**names, include_pipeline_manifest=True)
         options = {"kubernetes_manifest_format": True, "kubernetes_manifest_options": manifest}
-    compiler.Compiler().compile(build_pipeline(Placement(image)), str(file), **options)
+    compiler.Compiler().compile(build_pipeline(Placement(pods)), str(file), **options)

@@ -14,19 +14,16 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.network import ip
 from tests.servers import BIN, Minio, Server, answers
 
 BRIDGE, HOST, HEAD, WORKER = "dfpn0", "10.231.0.1", "10.231.0.2", "10.231.0.3"
 
 
-def ip(command):
-    subprocess.run(["ip", *command.split()], check=True, capture_output=True)
-
-
 class Node(Server):
-    """One core. Its only disk is its own memory, which also hides the tests' files."""
+    """Its only disk is its own memory, which also hides the tests' files."""
 
-    def __init__(self, address, scratch, hidden, environment):
+    def __init__(self, address, scratch, hidden, environment, cpus, gpus):
         self._address = address
         role = "--head --dashboard-host=0.0.0.0" if address == HEAD else f"--address={HEAD}:6379"
         script = f"""
@@ -36,7 +33,7 @@ class Node(Server):
             cd {scratch} && echo '{{}}' > ray_bootstrap_config.yaml
             until ip link show eth0; do sleep 0.1; done
             ip address add {address}/24 dev eth0 && ip link set eth0 up && ip link set lo up
-            exec ray start {role} --node-ip-address={address} --num-cpus=1 --num-gpus=0 \\
+            exec ray start {role} --node-ip-address={address} --num-cpus={cpus} --num-gpus={gpus} \\
                 --object-store-memory=200000000 --block --disable-usage-stats
         """
         own = dict.fromkeys(["HOME", "TMPDIR", "RAY_TMPDIR", "DFPN_HOME"], scratch)
@@ -104,7 +101,7 @@ def _unwire():
 
 
 @contextmanager
-def two_nodes(hidden):
+def two_nodes(hidden, head_cpus=1, worker_gpus=0, worker_is_late=False):
     if os.geteuid() or [name for _, name in socket.if_nameindex()] != ["lo"]:
         pytest.skip("needs root, in a network namespace of its own; .ci/run makes one")
     try:
@@ -117,8 +114,8 @@ def two_nodes(hidden):
         minio = stack.enter_context(Minio(Path(tempfile.mkdtemp(dir=hidden)), HOST))
         secrets = minio.environment | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": uuid.uuid4().hex}
         scratch = stack.enter_context(tempfile.TemporaryDirectory())  # Short, for Ray's sockets.
-        nodes = [
-            stack.enter_context(Node(address, scratch, hidden, secrets))
-            for address in (HEAD, WORKER)
-        ]
-        yield Cluster(minio, *nodes, secrets)
+        head = stack.enter_context(Node(HEAD, scratch, hidden, secrets, head_cpus, 0))
+        stack.push(worker := Node(WORKER, scratch, hidden, secrets, 1, worker_gpus))
+        if not worker_is_late:
+            worker.start()
+        yield Cluster(minio, head, worker, secrets)

@@ -1,9 +1,11 @@
 """Real servers for the tests, each on an address of this network namespace."""
 
+import json
 import os
 import shutil
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -12,7 +14,7 @@ import time
 import urllib.request
 import uuid
 from contextlib import contextmanager, suppress
-from http.server import ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import boto3
@@ -42,15 +44,17 @@ def wait_until(condition, seconds=120):
     return result
 
 
-def answers(url):
+def answers(url, certificate=None):
+    trust = certificate and ssl.create_default_context(cafile=certificate)
     with suppress(OSError):
-        return urllib.request.urlopen(url, timeout=5).status == 200
+        return urllib.request.urlopen(url, timeout=5, context=trust).status == 200
 
 
 class Server:
     """A process group of our own, with its output in a file."""
 
-    def __init__(self, command, is_up, environment=None, **options):
+    def __init__(self, command, is_up, environment=None, seconds=120, **options):
+        self.process, self._seconds = None, seconds
         self._start = lambda: subprocess.Popen(
             list(map(str, command)),
             env=os.environ | (environment or {}),
@@ -64,14 +68,15 @@ class Server:
 
     def start(self):
         self.process = self._start()
-        wait_until(lambda: self.process.poll() is not None or self._is_up())
+        wait_until(lambda: self.process.poll() is not None or self._is_up(), self._seconds)
         assert self.process.poll() is None, Path(self.log.name).read_text()
         return self
 
     def kill(self):
-        with suppress(ProcessLookupError):
-            os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.wait()
+        if self.process:
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
 
     def __enter__(self):
         try:
@@ -137,22 +142,22 @@ class Minio(Server):
 
 
 @contextmanager
-def postgres():
-    """Yields its address. PostgreSQL refuses to run as root."""
+def postgres(host="127.0.0.1", password="made-up"):
+    """Yields the address of its database `mlflow`. PostgreSQL refuses to run as root."""
     user, port = {"user": "nobody"} if os.geteuid() == 0 else {}, free_port()
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o777)
+        Path(folder, "password").write_text(password)
         data, here = Path(folder, "data"), {"cwd": folder, **user}
-        subprocess.run(
-            [tool("initdb"), "--no-sync", "-U", "mlflow", "-A", "trust", data],
-            check=True,
-            capture_output=True,
-            **here,
-        )
-        command = [tool("postgres"), "-D", data, "-p", port, "-k", folder, "-h", "127.0.0.1", "-F"]
-        ready = [tool("pg_isready"), "-q", "-h", "127.0.0.1", "-p", str(port), "-U", "mlflow"]
-        with Server(command, lambda: not subprocess.run(ready).returncode, **here):
-            yield f"postgresql+psycopg2://mlflow@127.0.0.1:{port}/postgres"
+        initdb = tool("initdb"), "--no-sync", "--username=mlflow", "--pwfile=password", data
+        subprocess.run(initdb, check=True, capture_output=True, **here)
+        (data / "pg_hba.conf").write_text("local all all trust\nhost all all all scram-sha-256\n")
+        command = [tool("postgres"), "-D", data, "-p", port, "-k", folder, "-h", host, "-F"]
+        create = [tool("createdb"), "-h", folder, "-p", str(port), "-U", "mlflow"]
+        with Server(
+            command, lambda: not subprocess.run(create, capture_output=True).returncode, **here
+        ):
+            yield f"postgresql+psycopg2://mlflow:{password}@{host}:{port}/mlflow"
 
 
 @contextmanager
@@ -175,12 +180,32 @@ def mlflow_server(store, artifacts, environment=None):
 
 
 @contextmanager
-def serving(handler):
+def running(server):
+    threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+    try:
+        yield server
+    finally:
+        server.shutdown()
+
+
+@contextmanager
+def serving(handler, host="127.0.0.1"):
     """An HTTP server on a thread, at its `url`."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
+    with ThreadingHTTPServer((host, 0), handler) as server, running(server):
+        server.url = f"http://{host}:{server.server_port}"
+        yield server
+
+
+@contextmanager
+def webhook_server(host="127.0.0.1"):
+    """Keeps the JSON that is posted to its `url` in `calls`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.calls.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(204)
+            self.end_headers()
+
+    with serving(Handler, host) as server:
+        server.calls, server.url = [], f"{server.url}/hook-secret"
+        yield server

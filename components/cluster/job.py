@@ -4,71 +4,67 @@ import importlib
 import os
 import sys
 import threading
-import time
-from importlib.metadata import version
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
-from pydantic import BaseModel, validate_call
+from pydantic import validate_call
 from pydantic_core import to_json
 
+from components.cluster import kuberay
 from components.cluster.lease import Sign, UnwatchedError, lease_of
+from components.cluster.request import MISTAKE_STATUS, RESULT, own_request
 from components.events import Event, emit
 from components.workspace import JOB_VARIABLE
 from dfpn_core.errors import ServiceError, UserError
-from dfpn_core.hashing import source_hash
 from dfpn_core.location import Location
 
-REQUEST, RESULT = "request.json", "result.json"
-MISTAKE_STATUS = 2
-
-
-class Request(BaseModel):
-    module: str
-    function: str
-    arguments: dict[str, Any]
-    code: str
-
-
-def code_version() -> str:
-    return f"dfpn {version('dfpn')} ({source_hash()})"
+_OBSTACLE_GAP_S = 15
 
 
 def main() -> None:
     folder = Location(os.environ[JOB_VARIABLE])
-    threading.Thread(target=_end_when_abandoned, args=[lease_of(folder)], daemon=True).start()
     try:
-        request = _read(folder)
+        request = own_request("head")
         function = getattr(importlib.import_module(request.module), request.function)
-        (folder / RESULT).write(to_json(validate_call(function)(**request.arguments)))
+        with _beside(_end_when_abandoned, lease_of(folder)), _beside(_tell_obstacles):
+            result = validate_call(function)(**request.arguments)
+        (folder / RESULT).write(to_json(result))
     except (ServiceError, UnwatchedError) as error:
-        sys.exit(str(error))
+        sys.exit(_message(error))
     except UserError as error:
-        emit(Event(kind="mistake", text=str(error)))
+        emit(Event(kind="mistake", text=_message(error)))
         sys.exit(MISTAKE_STATUS)
 
 
-def _read(folder: Location) -> Request:
+def _message(error: Exception) -> str:
+    """Ray wraps a worker's error in one of the same type, whose text is a traceback."""
+    return str(getattr(error, "cause", error))
+
+
+@contextmanager
+def _beside(watch: Callable[..., None], *arguments: object) -> Iterator[None]:
+    """Run `watch` on a thread. It is given an event that is set when the block ends."""
+    ended = threading.Event()
+    threading.Thread(target=watch, args=(ended, *arguments)).start()
     try:
-        request = Request.model_validate_json((folder / REQUEST).read_bytes())
-    except (FileNotFoundError, ServiceError) as error:
-        raise UserError(
-            f"The cluster cannot read {folder}. Give its nodes the same storage and the same "
-            f"AWS_* variables as the steps. ({error})"
-        ) from error
-    if request.code != code_version():
-        raise UserError(
-            f"The cluster runs {code_version()}, and this step {request.code}. "
-            "Use one image for both."
-        )
-    return request
+        yield
+    finally:
+        ended.set()
 
 
-def _end_when_abandoned(lease: Sign) -> None:
+def _end_when_abandoned(ended: threading.Event, lease: Sign) -> None:
     """Training stops by itself after one limit, with a checkpoint. This ends all other work."""
-    while lease.silence_s() < 3 * lease.limit_s:
-        time.sleep(1)
-    print("No step has watched this job for a while, so it ends.", flush=True)
-    os._exit(1)
+    while not ended.wait(1):
+        if lease.silence_s() >= 3 * lease.limit_s:
+            print("No step has watched this job for a while, so it ends.", flush=True)
+            os._exit(1)
+
+
+def _tell_obstacles(ended: threading.Event) -> None:
+    told = None
+    while not ended.wait(_OBSTACLE_GAP_S):
+        if (obstacle := kuberay.obstacle()) != told:
+            emit(Event(kind="obstacle", text=(told := obstacle) or ""))
 
 
 if __name__ == "__main__":

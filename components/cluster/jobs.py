@@ -1,5 +1,6 @@
 """Heavy work as a job on the cluster, if there is one. A step that is retried finds it again."""
 
+import math
 import os
 from collections.abc import Callable
 from itertools import count
@@ -9,7 +10,7 @@ from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from components import RUN_VARIABLE
-from components.cluster.job import MISTAKE_STATUS, REQUEST, RESULT, Request, code_version
+from components.cluster.request import MISTAKE_STATUS, REQUEST, RESULT, Request, code_version
 from components.cluster.session import QUICK_AND_QUIET
 from components.events import note
 from components.workspace import JOB_VARIABLE, Workspace
@@ -25,8 +26,13 @@ class JobError(Exception):
     """A job's attempts are spent."""
 
 
-def heavy(function: Callable[..., Result], key: str, **arguments: Any) -> Result:
-    """Call `function` here, or on the cluster. Calls with one `key` must be the same work."""
+def heavy(
+    function: Callable[..., Result], key: str, within_s: float = math.inf, /, **arguments: Any
+) -> Result:
+    """Call `function` here, or on the cluster. Calls with one `key` must be the same work.
+
+    A job that takes longer than `within_s` is given up, even if it is only waiting its turn.
+    """
     workspace = Workspace.from_environment()
     if not workspace.cluster:
         return function(**arguments)
@@ -45,7 +51,7 @@ def heavy(function: Callable[..., Result], key: str, **arguments: Any) -> Result
             (folder / REQUEST).write(request.model_dump_json())
             job = api.submit(name, environment, os.environ.get(RUN_VARIABLE, ""))
             note(f"Submitted the job {job}.")
-        ending = api.follow(job, folder)
+        ending = api.follow(job, folder, within_s)
         if ending.succeeded:
             break
         if ending.status == MISTAKE_STATUS and ending.mistake:

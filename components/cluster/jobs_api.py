@@ -16,12 +16,13 @@ from ray.exceptions import AuthenticationError
 from ray.job_submission import JobStatus, JobSubmissionClient
 
 from components.cluster.lease import Sign, lease_of
-from components.events import LOG_MARK, Event, emit, is_watched
+from components.events import LOG_MARK, Event, emit, is_watched, note
 from components.workspace import Limits
 from dfpn_core.errors import ServiceError, UserError
 from dfpn_core.location import Location
 
-_POLL_S, _OUTAGE_S, _LAST_LINES = 0.5, 120, 6
+_POLL_S, _REQUEST_S, _LAST_LINES = 0.5, 60, 6
+_OUTAGE_S = 600  # A new head may need a new node, and the image on it.
 _COLOURS = re.compile("\x1b\\[[0-9;]*m")
 
 
@@ -32,12 +33,20 @@ class Ending(NamedTuple):
     explanation: str = ""
 
 
+class _Client(JobSubmissionClient):
+    """Ray's own would wait for ever for a head whose node has gone."""
+
+    def _do_request(self, *arguments: Any, **options: Any) -> Any:
+        options.setdefault("timeout", _REQUEST_S)
+        return super()._do_request(*arguments, **options)
+
+
 class JobsApi:
     def __init__(self, address: str) -> None:
         self._address = address
         logging.getLogger(JobSubmissionClient.__module__).setLevel(logging.WARNING)
         with self._reached():
-            self._client = JobSubmissionClient(address)
+            self._client = _Client(address)
 
     def live(self, name: str) -> str | None:
         """The attempt of that name that is still going."""
@@ -63,10 +72,10 @@ class JobsApi:
                 return job
             raise
 
-    def follow(self, job: str, folder: Location) -> Ending:
+    def follow(self, job: str, folder: Location, within_s: float) -> Ending:
         """Relay its log until it ends. Ctrl-C stops it; a killed step leaves it for the retry."""
         try:
-            return self._follow(job, folder, _Log(self._client, job))
+            return self._follow(job, folder, _Log(self._client, job), within_s)
         except ServiceError:  # The job may be well, and a retry can attach to it.
             raise
         except (KeyboardInterrupt, SystemExit, UserError):
@@ -80,8 +89,9 @@ class JobsApi:
             self.stop(job)
         return jobs
 
-    def _follow(self, job: str, folder: Location, log: "_Log") -> Ending:
-        limits, lease, answered = Limits.from_environment(), lease_of(folder), time.monotonic()
+    def _follow(self, job: str, folder: Location, log: "_Log", within_s: float) -> Ending:
+        limits, lease = Limits.from_environment(), lease_of(folder)
+        began = answered = time.monotonic()
         # Of any of our jobs: while another has the machines, this one is only waiting its turn.
         progress = Sign(folder.parent / "progress", min(limits.waiting, limits.stalled))
         while True:
@@ -91,7 +101,7 @@ class JobsApi:
             try:
                 jobs = {one.submission_id: one for one in self._ours()}
             except ServiceError:
-                if time.monotonic() - answered > _OUTAGE_S:
+                if time.monotonic() - answered > min(_OUTAGE_S, limits.waiting, within_s):
                     raise
                 continue
             answered = time.monotonic()
@@ -106,10 +116,13 @@ class JobsApi:
                     log.mistake,
                     "\n".join([f"Its status was {info.driver_exit_code}, after:", *log.last_lines]),
                 )
+            if answered - began > within_s:
+                raise log.no_resources(within_s, "They may all be busy, or unable to start.")
             if not log.has_begun and progress.silence_s() > limits.waiting:
-                raise UserError(
-                    f"The job {job} got no resources in {limits.waiting / 60:g} minutes. Check "
-                    "that the cluster's workers can start, or raise DFPN_WAIT_MINUTES."
+                raise log.no_resources(
+                    limits.waiting,
+                    "Check that the cluster's workers and its autoscaler can run, or raise "
+                    "DFPN_WAIT_MINUTES.",
                 )
             if log.has_begun and min(progress.silence_s(), log.silence_s()) > limits.stalled:
                 self.stop(job)
@@ -149,7 +162,7 @@ class _Log:
         self._chunks: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._received, self._unfinished = 0, ""
         self._tail = threading.Thread()
-        self._progressed = 0.0
+        self._progressed, self._obstacle = 0.0, ""
         self.mistake: str | None = None
         self.last_lines: deque[str] = deque(maxlen=_LAST_LINES)
 
@@ -159,6 +172,12 @@ class _Log:
 
     def silence_s(self) -> float:
         return time.monotonic() - self._progressed
+
+    def no_resources(self, seconds: float, guess: str) -> UserError:
+        cause = self._obstacle or guess
+        return UserError(
+            f"The job {self._job} got no resources in {seconds / 60:g} minutes. {cause}"
+        )
 
     def relay(self) -> bool:
         """Takes about one poll's time, and says whether there was progress."""
@@ -198,6 +217,10 @@ class _Log:
             return
         if event.kind == "mistake":
             self.mistake = event.text
+        elif event.kind == "obstacle":
+            self._obstacle = event.text
+            if event.text:
+                note(event.text)
         else:
             self._progressed = time.monotonic() if event.kind == "progress" else self._progressed
             emit(event)

@@ -10,7 +10,7 @@ from pydantic_core import from_json, to_json
 
 from components.cluster.capacity import shape_of
 from components.cluster.jobs import heavy
-from components.cluster.session import connected
+from components.cluster.session import connected, enter_worker
 from components.events import ProgressReporter
 from components.models import reachable
 from components.predict import PredictOptions
@@ -73,6 +73,7 @@ def predict_with_ray_data(
 
 class _Worker:
     def __init__(self, model: Location, options: PredictOptions, parts: Location) -> None:
+        enter_worker()
         self._predict = options.file_predictor(Workspace.from_environment().fetch(model))
         self._parts = parts
 

@@ -1,8 +1,4 @@
-"""How Ray Train's workers on one machine form their process group.
-
-Ray's own way opens a port on every interface and asks a name server about each client.
-A file needs neither.
-"""
+"""How Ray Train's workers form their process group."""
 
 import uuid
 from dataclasses import dataclass
@@ -13,11 +9,30 @@ import ray.train
 import torch
 from ray.train.backend import Backend
 from ray.train.torch import TorchConfig
+from ray.train.torch.config import _TorchBackend
 from torch.distributed import FileStore  # type: ignore[attr-defined]
+
+from components.cluster.session import enter_worker
+
+
+class ClusterRendezvous(TorchConfig):
+    """Ray's own way, after each worker's check: NCCL would fail first, and name no cause."""
+
+    @property
+    def backend_cls(self) -> type[Backend]:
+        return _CheckedBackend
+
+
+class _CheckedBackend(_TorchBackend):
+    def on_start(self, worker_group: Any, backend_config: Any) -> None:
+        worker_group.execute(enter_worker)
+        super().on_start(worker_group, backend_config)
 
 
 @dataclass
 class FileRendezvous(TorchConfig):
+    """On one machine. Ray's own way opens a port on every interface, and asks a name server."""
+
     folder: Path = Path()
 
     @property

@@ -1,16 +1,20 @@
 """A connection to Ray: the job's own cluster, or one that lives for a block on this machine."""
 
+import functools
 import logging
 import os
 import secrets
 import signal
 import site
+import socket
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from components.cluster.request import own_request
+from components.gpus import require_cuda
 from components.workspace import JOB_VARIABLE, Workspace
 from dfpn_core.threads import usable_cores
 
@@ -39,8 +43,20 @@ def in_job() -> bool:
     return JOB_VARIABLE in os.environ
 
 
+@functools.cache
 def enter_worker() -> None:
-    """Give a worker of the private Ray the user's credentials and caches back."""
+    """What a worker's process does first. It refuses work that its node could not do rightly."""
+    import ray
+
+    _restore_home()
+    if in_job():
+        own_request(f"worker {socket.gethostname()}")
+    if ray.get_gpu_ids():
+        require_cuda()
+
+
+def _restore_home() -> None:
+    """Give a process of the private Ray the user's credentials and caches back."""
     if home := os.environ.get(_USERS_HOME):
         os.environ["HOME"] = home
 
@@ -87,7 +103,7 @@ def _private(home: Path) -> Iterator[None]:
         )
         if callable(on_sigterm):  # Ray has put its own in place of the command's.
             signal.signal(signal.SIGTERM, on_sigterm)
-        enter_worker()
+        _restore_home()
         yield
     finally:
         ray.shutdown()

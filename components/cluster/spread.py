@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
 from components.cluster.jobs import heavy
-from components.cluster.session import connected
+from components.cluster.session import connected, enter_worker
 from components.events import ProgressReporter
 from components.s3 import Prefix
 from dfpn_core.data.ingest.storing import Stored, store_images
@@ -57,5 +57,6 @@ def store_objects(objects: list[_Object], shards: Location) -> Stored:
 
 
 def _store_some(objects: list[_Object], shards: Location, known: set[str]) -> Stored:
+    enter_worker()
     files = [File.at(key, size, None, Prefix(prefix), key) for prefix, key, size in objects]
     return store_images(files, Shards(shards), known, lambda done: None)

@@ -35,10 +35,10 @@ def run_trials(proposals: Proposals, trial_at: Callable[[Point], Trial], shape: 
     searcher = _Searcher(proposals, trial_at)
 
     def objective(config: dict[str, Any]) -> None:
-        enter_worker()
         torch.set_num_threads(shape.cpus)
         work = work_of(Trial.model_validate_json(config["trial"]), f"trial {config['number']}")
         try:
+            enter_worker()
             if shape.workers == 1:
                 perform(work, Team())
             else:

@@ -65,10 +65,10 @@ def perform(work: Work, team: Team) -> None:
 
 def _under_ray_train(work: Work, shape: Shape, scratch: Path) -> None:
     """A lost worker restarts all from the last checkpoint; on a cluster, as many as are left."""
-    from ray.train import FailureConfig, RunConfig, ScalingConfig
-    from ray.train.torch import TorchConfig, TorchTrainer
+    from ray.train import ControllerError, FailureConfig, RunConfig, ScalingConfig
+    from ray.train.torch import TorchTrainer
 
-    from components.cluster.rendezvous import FileRendezvous
+    from components.cluster.rendezvous import ClusterRendezvous, FileRendezvous
 
     last_word = Workspace.from_environment().runs / work.key / f".last-word-{uuid.uuid4().hex}"
 
@@ -87,7 +87,7 @@ def _under_ray_train(work: Work, shape: Shape, scratch: Path) -> None:
     team: Any = (1, shape.workers) if in_job() and shape.workers > 1 else shape.workers
     trainer = TorchTrainer(
         worker,
-        torch_config=TorchConfig() if in_job() else FileRendezvous(folder=scratch),
+        torch_config=ClusterRendezvous() if in_job() else FileRendezvous(folder=scratch),
         scaling_config=ScalingConfig(
             num_workers=team,
             use_gpu=bool(shape.gpus),
@@ -99,7 +99,10 @@ def _under_ray_train(work: Work, shape: Shape, scratch: Path) -> None:
     # On the main thread, Ray would take Ctrl-C for itself and exit with status 0 or 1.
     fitting = Future[Any]()
     threading.Thread(target=_settle, args=(fitting, trainer.fit), daemon=True).start()
-    fitting.result()
+    try:
+        fitting.result()
+    except ControllerError as error:  # Such as a worker's refusal to start.
+        raise error.controller_failure from None
     if last_word.is_file():
         message = last_word.read_bytes().decode()
         last_word.remove()

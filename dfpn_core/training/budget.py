@@ -27,7 +27,10 @@ def steps_within(
     compute: Compute,
     team: Team,
 ) -> int:
-    """How many steps, with their validations, end at `deadline` on `time.monotonic`'s clock."""
+    """How many steps, with their validations, end at `deadline` on `time.monotonic`'s clock.
+
+    It is the whole team's count. Those who have arrived time the share that will be theirs.
+    """
     warmup_s = min(_WARMUP_SHARE * (deadline - time.monotonic()), _LONGEST_WARMUP_S)
     step_s = _time_step(warmup_s, learner, data, recipe, compute, team)
     validation_s = _time_validation(learner, validator, team) + _CALIBRATION_STEPS_WORTH * step_s
@@ -50,7 +53,9 @@ def _time_step(
 ) -> float:
     timeline = Timeline(recipe, steps=1000)
     ends: list[float] = []
-    for passes in learner.feed(data, (step % _REPLAYED_STEPS for step in count())):
+    for passes in learner.feed(
+        data, (step % _REPLAYED_STEPS for step in count()), as_if_whole=True
+    ):
         learner.step(1, timeline, passes)
         compute.synchronise()
         ends.append(time.monotonic())
@@ -68,4 +73,6 @@ def _time_validation(learner: Learner, validator: Validator, team: Team) -> floa
     validator.detect(learner.detector, sample[: team.size])  # Builds the kernels.
     start = time.monotonic()
     validator.detect(learner.detector, sample)
-    return (time.monotonic() - start) * len(validator.records) / len(sample)
+    return (
+        (time.monotonic() - start) * len(validator.records) / len(sample) * team.size / team.whole
+    )

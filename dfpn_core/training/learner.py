@@ -72,9 +72,11 @@ class Learner:
         with self._compute.autocast():
             return self._average.calibrated(batches)
 
-    def feed(self, data: TrainingData, steps: Iterable[int]) -> Iterator[list[Pass]]:
+    def feed(
+        self, data: TrainingData, steps: Iterable[int], as_if_whole: bool = False
+    ) -> Iterator[list[Pass]]:
         """This worker's passes of each step, loaded ahead on other threads."""
-        share = self._team.share(self._recipe.batch, self._recipe.micro_batch)
+        share = self._team.share(self._recipe.batch, self._recipe.micro_batch, as_if_whole)
         on_gpu = self._compute.device.type == "cuda"
 
         def load(step: int) -> list[Pass]:

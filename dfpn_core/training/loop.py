@@ -159,7 +159,7 @@ class Run:
     def _fitted_micro_batch(self) -> int | None:
         if self._compute.device.type != "cuda":
             return None
-        share = math.ceil(self._job.recipe.batch / max(self._team.size, self._team.full_size))
+        share = math.ceil(self._job.recipe.batch / self._team.whole)
         return min(
             self._team.gather(largest_pass(share, self._job.recipe, self._data, self._compute))
         )

@@ -22,6 +22,11 @@ class Team:
         return 1 if self.group is None else self.group.size()
 
     @property
+    def whole(self) -> int:
+        """Its size once everyone is there."""
+        return max(self.size, self.full_size)
+
+    @property
     def rank(self) -> int:
         return 0 if self.group is None else self.group.rank()
 
@@ -51,12 +56,15 @@ class Team:
         if self.size > 1:
             distributed.broadcast(tensor, group=self.group, group_src=0)
 
-    def share(self, batch: int, micro_batch: int | None) -> list[list[int]]:
+    def share(
+        self, batch: int, micro_batch: int | None, as_if_whole: bool = False
+    ) -> list[list[int]]:
         """This worker's slots of the global batch, as one list for each forward pass.
 
         All workers make equally many passes, so a list is empty when slots run out.
         """
+        size = self.whole if as_if_whole else self.size
         largest = min(micro_batch or batch, math.ceil(batch / self.full_size))
-        passes = math.ceil(batch / (self.size * largest))
-        parts = np.array_split(np.arange(batch), self.size * passes)
-        return [part.tolist() for part in parts[self.rank :: self.size]]
+        passes = math.ceil(batch / (size * largest))
+        parts = np.array_split(np.arange(batch), size * passes)
+        return [part.tolist() for part in parts[self.rank :: size]]

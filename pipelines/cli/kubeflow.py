@@ -2,9 +2,10 @@
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urlsplit
 
 import typer
@@ -12,13 +13,17 @@ import typer
 from components import DATA_VERSION, HUB_NAME
 from dfpn_core import DEFAULT_FLOOR, DEFAULT_MARGIN
 from dfpn_core.errors import UserError
-from pipelines import CLUSTER_RECIPES
+from pipelines import CLUSTER_RECIPES, DEFAULT_IMAGE, DEFAULT_MAX_HOURS
 from pipelines.cli import options
 from pipelines.parameters import Parameters
+
+if TYPE_CHECKING:
+    from pipelines.pods import Pods
 
 app = typer.Typer(help="The graph, on Kubeflow Pipelines.", no_args_is_help=True)
 
 _CLUSTER = "Cluster"
+_MOST_HOURS = 365 * 24
 Host = Annotated[
     str | None,
     typer.Option(
@@ -29,7 +34,19 @@ Namespace = Annotated[
     str | None, typer.Option(help="Yours, on a multi-user Kubeflow.", rich_help_panel=_CLUSTER)
 ]
 Image = Annotated[
-    str | None, typer.Option(help="The steps' container image.", rich_help_panel=_CLUSTER)
+    str | None,
+    typer.Option(envvar="DFPN_IMAGE", help="The steps' container image.", rich_help_panel=_CLUSTER),
+]
+StepMemory = Annotated[
+    str | None,
+    typer.Option(
+        metavar="SIZE",
+        help="For each step that holds data, such as 32Gi.",
+        rich_help_panel=_CLUSTER,
+    ),
+]
+MaxHours = Annotated[
+    float, typer.Option(help="After which Kubeflow ends a run.", rich_help_panel=_CLUSTER)
 ]
 Account = Annotated[
     str | None,
@@ -41,18 +58,20 @@ Account = Annotated[
 def compile_(
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the YAML.")],
     image: Image = None,
+    step_memory: StepMemory = None,
+    max_hours: MaxHours = DEFAULT_MAX_HOURS,
     manifests: Annotated[
         bool, typer.Option("--manifests", help="As Pipeline and PipelineVersion resources.")
     ] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Write the graph that `dfpn run` executes as a Kubeflow pipeline."""
-    from pipelines.retrain import DEFAULT_IMAGE, compile_pipeline
+    from pipelines.retrain import compile_pipeline
 
     if out.suffix not in (".yaml", ".yml"):
         raise UserError(f"--out must end in .yaml, not '{out.name}'.")
     out.parent.mkdir(parents=True, exist_ok=True)
-    compile_pipeline(out, image or DEFAULT_IMAGE, manifests)
+    compile_pipeline(out, _pods(image or DEFAULT_IMAGE, step_memory, max_hours), manifests)
     options.say({"file": str(out)}, f"Wrote {out}", as_json)
 
 
@@ -79,6 +98,8 @@ def launch(
     host: Host = None,
     namespace: Namespace = None,
     image: Image = None,
+    step_memory: StepMemory = None,
+    max_hours: MaxHours = DEFAULT_MAX_HOURS,
     account: Account = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -86,13 +107,19 @@ def launch(
         raise UserError("`schedule` needs --cron, such as '0 2 * * *', and `submit` takes none.")
     from components.registry.names import require_valid_name
     from pipelines.kubeflow import Kubeflow
-    from pipelines.retrain import DEFAULT_IMAGE
 
     require_valid_name(name)
     recipes, overrides = list(dict.fromkeys(recipe or CLUSTER_RECIPES)), overrides or []
     settings = options.checked_recipes(recipes, overrides, minutes)
     for place in [*data, *(one.start for one in settings if one.start)]:
         _require_reachable(place)
+    if not image:
+        raise UserError("Give --image, the one that your overlay names, or set DFPN_IMAGE.")
+    pods = _pods(image, step_memory, max_hours)
+    if minutes and minutes * len(recipes) >= 60 * max_hours:
+        raise UserError(
+            f"--minutes would not fit in a run's {max_hours:g} hours. Raise --max-hours."
+        )
     recipes = list(map(_portable, recipes))
     reading = options.reading(format_, group, rename, ignore).model_dump_json()
     parameters = Parameters(
@@ -104,12 +131,12 @@ def launch(
             "{recipe}: {gpus} GPUs, a global batch of {global_batch}".format(**plan),
             file=sys.stderr,
         )
-    kubeflow, image = Kubeflow(host, namespace), image or DEFAULT_IMAGE
+    kubeflow = Kubeflow(host, namespace)
     if cron is None:
-        run = kubeflow.submit(parameters, image, account)
+        run = kubeflow.submit(parameters, pods, account)
         options.say({"run": run, "recipes": plans}, f"Started the run {run}.", as_json)
     else:
-        schedule = kubeflow.schedule(parameters, image, account, cron)
+        schedule = kubeflow.schedule(parameters, pods, account, cron)
         text = f"'{name}' retrains at {cron} (UTC)."
         options.say(schedule._asdict() | {"recipes": plans}, text, as_json)
 
@@ -118,7 +145,7 @@ def launch(
 def schedules(
     host: Host = None, namespace: Namespace = None, as_json: options.AsJson = False
 ) -> None:
-    """List the schedules."""
+    """List the schedules, and how each one's last run stands."""
     from pipelines.cli.tables import print_table
     from pipelines.kubeflow import Kubeflow, Schedule
 
@@ -136,7 +163,7 @@ def unschedule(
     namespace: Namespace = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Remove a model's schedule."""
+    """Remove a model's schedule. A run in progress goes on."""
     from pipelines.kubeflow import Kubeflow
 
     removed = [schedule._asdict() for schedule in Kubeflow(host, namespace).unschedule(name)]
@@ -166,6 +193,16 @@ def doctor(host: Host = None, namespace: Namespace = None, as_json: options.AsJs
         print_table(("check", "", ""), rows, align="left")
     if not is_well:
         raise typer.Exit(2)
+
+
+def _pods(image: str, memory: str | None, max_hours: float) -> "Pods":
+    from pipelines.pods import Pods
+
+    if memory is not None and not re.fullmatch(r"[1-9]\d*[MGT]i?", memory):
+        raise UserError(f"--step-memory must be a whole size such as 32Gi, not '{memory}'.")
+    if not 1 <= max_hours <= _MOST_HOURS:
+        raise UserError(f"--max-hours must be from 1 to {_MOST_HOURS}.")
+    return Pods(image, memory, max_hours)
 
 
 def _require_reachable(place: str) -> None:

@@ -57,7 +57,7 @@ def run(
 
 
 def _execute(parameters: Parameters, is_demo: bool, as_json: bool) -> None:
-    from components.conclude import stop_jobs
+    from components.conclude import clean_up
     from components.events import note
     from components.handover import RunFolder
     from components.results import Outcome
@@ -74,8 +74,8 @@ def _execute(parameters: Parameters, is_demo: bool, as_json: bool) -> None:
             note("This is the demo, on generated scenes. --data FOLDER trains on your own images.")
         try:
             succeeded = run_locally(parameters, folder)
-        except (KeyboardInterrupt, SystemExit):
-            stop_jobs(folder.name)
+        except (KeyboardInterrupt, SystemExit):  # The graph's exit handler has died with it.
+            clean_up(parameters.name, folder.name, "The run was stopped by a signal or Ctrl-C.")
             raise
 
     # A run can fail and still have an outcome: one recipe gave no model, and another did.
@@ -85,7 +85,6 @@ def _execute(parameters: Parameters, is_demo: bool, as_json: bool) -> None:
     if display.mistakes:
         raise UserError(display.mistakes[0])
     if not succeeded:
-        failure = RunFolder.of(folder.name).failure
-        cause = failure.read_bytes().decode() if failure.is_file() else "A step was killed."
+        cause = RunFolder.of(folder.name).failure()
         print(f"The pipeline failed. {cause}\nIts log: {log_file(folder)}", file=sys.stderr)
         raise typer.Exit(1)

@@ -1,6 +1,6 @@
 import pytest
 
-from components.cluster.capacity import NodeKind, Shape, fit
+from components.cluster.capacity import NodeKind, Shape, fit, shape_of
 from dfpn_core.errors import UserError
 
 HEAD, CPUS, GPUS = NodeKind(0, 0, 1), NodeKind(8, 0, 2), NodeKind(14, 2, 3)
@@ -20,8 +20,24 @@ def test_workers_share_what_the_nodes_can_give(workers, kinds, shape):
 
 @pytest.mark.parametrize(
     ("kinds", "message"),
-    [([HEAD], "at most 0"), ([CPUS], "core, .* at most 16"), ([CPUS, GPUS], "GPU, .* at most 6")],
+    [
+        ([HEAD], "Add a worker group"),
+        ([CPUS], "core, .* at most 16"),
+        ([CPUS, GPUS], "GPU, .* at most 6"),
+    ],
 )
 def test_more_workers_than_can_ever_exist_are_refused(kinds, message):
     with pytest.raises(UserError, match=message):
         fit(17, kinds, "here")
+
+
+def test_a_cluster_from_rays_own_launcher_is_sized_by_its_file(tmp_path, monkeypatch):
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("""
+        head_node_type: small
+        available_node_types:
+          small: {resources: {CPU: 2}, max_workers: 0}
+          large: {resources: {CPU: 32, GPU: 4}, max_workers: 2}
+    """)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("DFPN_JOB", str(tmp_path))
+    assert shape_of(8) == Shape(8, cpus=8, gpus=1, teams=1)

@@ -5,104 +5,19 @@ import json
 import os
 import re
 import shlex
-import shutil
 import subprocess
 from importlib.metadata import version
-from pathlib import Path
 
 import pytest
 import yaml
 
+from pipelines.pods import Pods
 from pipelines.retrain import compile_pipeline
-from tests.servers import Server, free_port, tool
+from tests.infra.documents import ROOT, below, named, output
+from tests.servers import tool
 
-ROOT = Path(__file__).parents[2]
 MANUAL = (ROOT / "docs/kubeflow.md").read_text()
 KUBERAYS = {"dfpn-head-svc"}  # The operator makes it from the RayCluster's name.
-
-
-def output(*command, **options):
-    process = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
-    assert process.returncode == 0, process.stderr
-    return process.stdout
-
-
-@pytest.fixture(scope="module", params=["cpu", "gpu", "gpu with minio"])
-def manifests(request, tmp_path_factory):
-    folder = shutil.copytree(ROOT / "infra/kubernetes", tmp_path_factory.mktemp("infra") / "k")
-    overlay = folder / "overlays" / request.param[:3]
-    if "minio" in request.param:
-        text = (overlay / "kustomization.yaml").read_text()
-        (overlay / "kustomization.yaml").write_text(
-            re.sub(r"(?m)^# (components:|  - )", r"\1", text)
-        )
-    text = output(tool("kustomize"), "build", overlay)
-    assert ("dfpn-minio" in text) == ("minio" in request.param)
-    assert ("nvidia.com/gpu" in text) == ("gpu" in request.param)
-    return list(yaml.safe_load_all(text))
-
-
-@pytest.fixture(scope="module")
-def graph(tmp_path_factory):
-    compile_pipeline(file := tmp_path_factory.mktemp("graph") / "graph.yaml", "fleet:1")
-    spec, platform = yaml.safe_load_all(file.read_text())
-    return spec, platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"]
-
-
-@pytest.fixture(scope="module")
-def kubectl(real_data, tmp_path_factory):
-    """The command, for a server that has the CRDs."""
-    folder = tmp_path_factory.mktemp("kubernetes")
-    port, peers, api = (free_port() for _ in range(3))
-    etcd, peer = f"http://127.0.0.1:{port}", f"http://127.0.0.1:{peers}"
-    (folder / "tokens").write_text("token,admin,1,system:masters\n")
-    output(tool("openssl"), "genrsa", "-out", folder / "key", 2048)
-    kubectl = (
-        tool("kubectl"),
-        f"--server=https://127.0.0.1:{api}",
-        "--token=token",
-        "--insecure-skip-tls-verify",
-        f"--cache-dir={folder}",
-        "--kubeconfig=/dev/null",
-    )
-    store = [
-        tool("etcd"),
-        f"--data-dir={folder}/etcd",
-        f"--listen-client-urls={etcd}",
-        f"--advertise-client-urls={etcd}",
-        f"--listen-peer-urls={peer}",
-    ]
-    server = [
-        tool("kube-apiserver"),
-        f"--etcd-servers={etcd}",
-        f"--secure-port={api}",
-        f"--cert-dir={folder}",
-        f"--token-auth-file={folder}/tokens",
-    ]
-    server += [
-        "--bind-address=127.0.0.1",
-        "--advertise-address=192.0.2.1",
-        "--endpoint-reconciler-type=none",
-        "--service-cluster-ip-range=10.0.0.0/24",
-    ]
-    server += [f"--service-account-{key}-file={folder}/key" for key in ("key", "signing-key")] + [
-        "--service-account-issuer=test"
-    ]
-
-    def is_ready():
-        return not subprocess.run(
-            [*kubectl, "get", "--raw=/readyz"], capture_output=True
-        ).returncode
-
-    with Server(store, lambda: True), Server(server, is_ready):
-        crds = [f"-f{file}" for file in real_data.glob("schemas/crd-*.yaml")]
-        output(*kubectl, "apply", "--server-side", *crds)
-        output(*kubectl, "wait", "--for=condition=established", *crds)
-        output(*kubectl, "create", "namespace", "kubeflow")
-        output(
-            *kubectl, "label", "namespace", "kubeflow", "pod-security.kubernetes.io/warn=restricted"
-        )
-        yield kubectl
 
 
 @pytest.fixture
@@ -119,19 +34,6 @@ def dry_run(kubectl):
         capture_output=True,
         text=True,
     )
-
-
-def below(value, key):
-    """Every value under `key`, however deep."""
-    children = (
-        value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    )
-    own = [value[key]] if isinstance(value, dict) and key in value else []
-    return own + [found for child in children for found in below(child, key)]
-
-
-def named(manifests, kind):
-    return {one["metadata"]["name"]: one for one in manifests if one["kind"] == kind}
 
 
 @pytest.mark.slow
@@ -155,7 +57,7 @@ def test_the_manifests_and_rays_pods_pass_a_strict_dry_run(manifests, dry_run):
 
 @pytest.mark.slow
 def test_the_compiled_graph_passes_a_strict_dry_run(dry_run, tmp_path):
-    compile_pipeline(tmp_path / "graph.yaml", as_manifests=True)
+    compile_pipeline(tmp_path / "graph.yaml", Pods(), as_manifests=True)
     process = dry_run(list(yaml.safe_load_all((tmp_path / "graph.yaml").read_text())))
     assert (process.returncode, process.stdout.count("dry run")) == (0, 2), process.stderr
 
@@ -177,6 +79,11 @@ def test_secrets_are_made_once(kubectl, tmp_path):
         )
         return {one["metadata"]["name"]: one["data"] for one in secrets["items"]}
 
+    temporary = os.environ | variables | {"AWS_SESSION_TOKEN": "for-an-hour"}
+    refused = subprocess.run(
+        [ROOT / "infra/make-secrets", "kubeflow"], env=temporary, capture_output=True, text=True
+    )
+    assert (refused.returncode, "keys are temporary" in refused.stderr) == (2, True)
     assert (first := made()) == made()
     assert (list(first["dfpn-ray"]), list(first["dfpn-postgres"])) == (["auth_token"], ["password"])
     assert base64.b64decode(first["dfpn-s3"]["AWS_SECRET_ACCESS_KEY"]) == b"b/+="
@@ -230,6 +137,10 @@ def test_every_pod_is_probed_and_sized_and_rays_have_shared_memory_and_a_cache(m
         assert container["image"] == f"dfpn:{version('dfpn')}" or re.search(
             r":\D*\d", container["image"]
         )
+    # Another team's Service named mlflow, ray or minio would set the variables of ours.
+    assert {one["spec"].get("enableServiceLinks") for one in below(manifests, "template")} == {
+        False
+    }
     cluster = named(manifests, "RayCluster")["dfpn"]["spec"]
     assert (cluster["rayVersion"], cluster["authOptions"]["mode"]) == (version("ray"), "token")
     assert (cluster["enableInTreeAutoscaling"], below(cluster, "minReplicas")) == (True, [0])
@@ -241,20 +152,6 @@ def test_every_pod_is_probed_and_sized_and_rays_have_shared_memory_and_a_cache(m
         }
         assert mounts["/dev/shm"]["emptyDir"]["medium"] == "Memory"
         assert "/var/cache/dfpn" in mounts
-
-
-def test_the_graph_installs_and_caches_nothing_and_has_typed_artifacts(graph):
-    spec, steps = graph
-    executors = spec["deploymentSpec"]["executors"]
-    assert set(below(executors, "image")) == {"fleet:1"}
-    assert "pip install" not in json.dumps(spec)
-    assert not any(below(spec, "enableCache"))
-    assert set(below(spec, "schemaTitle")) == {
-        f"system.{kind}" for kind in ("Dataset", "Model", "Metrics", "HTML")
-    }
-    assert (below(spec, "parallelismLimit"), set(below(spec, "maxRetryCount"))) == ([], {2})
-    assert steps.keys() == executors.keys()
-    assert all(step["podMetadata"]["labels"] == {"dfpn/step": "true"} for step in steps.values())
 
 
 def test_compose_is_valid_needs_its_secrets_and_listens_on_loopback():

@@ -79,6 +79,10 @@ def handler_for(schema_file):
                 items[identity]["status"] = f"{verb.upper()}D"
             elif self.command == "DELETE":
                 del items[identity]
+                if query.get("propagation_policy") != "ORPHAN":  # Kubernetes collects its runs.
+                    runs = self.server.stored["run"]
+                    for run in [k for k, v in runs.items() if v["recurring_run_id"] == identity]:
+                        del runs[run]
             elif self.command == "POST":
                 assert (
                     body.get("namespace") == NAMESPACE

@@ -32,16 +32,18 @@ def test_both_detectors_train_on_two_nodes(cluster, scenes, recipe, settings):
     assert trained["metrics"]["AP"] is not None
 
 
-def test_more_workers_than_the_cluster_can_have_is_an_error(cluster, scenes):
-    process = dfpn("train", "--data", scenes, "--workers", 3, **cluster.environment())
-    assert process.returncode == 2
-    assert "at most 2 on this cluster" in process.stderr
+def test_a_cluster_that_may_grow_trains_with_the_workers_that_it_has(cluster, scenes):
+    train = "train", "--data", scenes, "--recipe", "dfpn-n", "--workers", 3, *sets(*TINY)
+    process = dfpn(*train, **cluster.environment())
+    assert process.returncode == 0, process.stderr
+    assert "room for 2 of the 3 workers" in process.stderr
 
 
 def test_doctor_passes_a_sound_cluster_and_names_each_remedy(cluster):
     findings = dfpn_json("doctor", **cluster.environment())
     assert findings["ok"]
     assert "up to 2 cores and 0 GPUs" in findings["checks"][2]["detail"]
+    assert findings["checks"][3]["detail"].startswith("A worker has started")
 
     faults = {
         "RAY_AUTH_TOKEN": "wrong",
@@ -59,6 +61,7 @@ def test_doctor_passes_a_sound_cluster_and_names_each_remedy(cluster):
         "storage": "AWS_SECRET_ACCESS_KEY",
         "mlflow": "MLFLOW_TRACKING_URI",
         "ray": "RAY_AUTH_TOKEN",
+        "gpus": "RAY_AUTH_TOKEN",
         "kubeflow": "--host",
     }
     assert (process.returncode, failed.keys()) == (2, remedies.keys())

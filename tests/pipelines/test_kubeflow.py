@@ -17,6 +17,7 @@ def kubeflow(real_data, monkeypatch):
         server.stored, server.invalid, server.refusal = defaultdict(dict), [], None
         monkeypatch.setenv("KF_PIPELINES_ENDPOINT", server.url)
         monkeypatch.setenv("KF_PIPELINES_TOKEN", TOKEN)
+        monkeypatch.setenv("DFPN_IMAGE", "fleet:1")
         yield server
     assert server.invalid == []
 
@@ -26,6 +27,16 @@ def pipeline(call, kubeflow):
     return lambda *arguments, **options: call(
         "pipeline", *arguments, "--namespace", NAMESPACE, **options
     )
+
+
+def add_runs(kubeflow, schedule, *states):
+    for number, state in enumerate(states):
+        kubeflow.stored["run"][number] = {
+            "run_id": f"r{number}",
+            "recurring_run_id": schedule,
+            "state": state,
+            "created_at": f"2027-01-{number + 1:02}T02:00:00Z",
+        }
 
 
 def test_submit_sends_the_graph_and_says_what_will_train(pipeline, kubeflow, tmp_path):
@@ -74,14 +85,35 @@ def test_an_update_that_fails_or_would_overlap_leaves_the_old_schedule(pipeline,
     kubeflow.refusal = "The database is down"
     assert "Kubeflow answered 500" in pipeline(*update, status=2)
     kubeflow.refusal = None
-    for number, state in enumerate(["SUCCEEDED", "FAILED", "RUNNING"]):
-        kubeflow.stored["run"][number] = {
-            "run_id": f"r{number}",
-            "recurring_run_id": old,
-            "state": state,
-        }
+    add_runs(kubeflow, old, "SUCCEEDED", "FAILED", "RUNNING")
     assert "r2 of this schedule has not finished" in pipeline(*update, status=2)
     assert list(kubeflow.stored["recurring_run"]) == [old]
+
+
+def test_a_run_in_progress_is_listed_and_outlives_its_schedule(pipeline, kubeflow):
+    schedule = pipeline("schedule", *DATA, "--cron", "0 2 * * *", "--json")["id"]
+    add_runs(kubeflow, schedule, "SUCCEEDED", "FAILED", "RUNNING")
+    (listed,) = pipeline("schedules", "--json")
+    assert (listed["last_run"], listed["last_run_at"]) == ("RUNNING", "2027-01-03T02:00Z")
+    pipeline("unschedule")
+    assert (len(kubeflow.stored["recurring_run"]), len(kubeflow.stored["run"])) == (0, 3)
+
+
+def test_the_steps_memory_and_the_runs_deadline_are_options(pipeline, kubeflow):
+    pipeline("submit", *DATA, "--step-memory", "48Gi", "--max-hours", 2)
+    (run,) = kubeflow.stored["run"].values()
+    spec, platform = (run["pipeline_spec"][key] for key in ("pipeline_spec", "platform_spec"))
+    sizes = spec["deploymentSpec"]["executors"]["exec-ingest"]["container"]["resources"]
+    assert (sizes["resourceMemoryRequest"], sizes["resourceMemoryLimit"]) == ("48Gi", "48Gi")
+    assert platform["platforms"]["kubernetes"]["pipelineConfig"]["activeDeadlineSeconds"] == 7200
+
+
+def test_a_run_that_could_not_start_or_finish_is_refused(pipeline, kubeflow, monkeypatch):
+    assert "such as 32Gi" in pipeline("submit", *DATA, "--step-memory", "32", status=2)
+    assert "Raise --max-hours" in pipeline("submit", *DATA, "--minutes", 9000, status=2)
+    monkeypatch.delenv("DFPN_IMAGE")
+    assert "Give --image" in pipeline("schedule", *DATA, "--cron", "0 2 * * *", status=2)
+    assert not kubeflow.stored
 
 
 def test_a_wrong_token_or_cron_is_explained(pipeline, monkeypatch):

@@ -60,15 +60,21 @@ def test_a_search_on_two_workers_attempts_no_connection_beyond_loopback(scenes, 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_ends_every_process_of_a_run_and_repeating_it_resumes(
-    scenes, home, s3, minio, number
+    scenes, home, s3, minio, webhook, number
 ):
     arguments = "run", "--data", scenes, "--recipe", "dfpn-n", *sets(*TINY, "steps=100000")
-    environment = {"DFPN_STORAGE": s3, "DFPN_CHECKPOINT_SECONDS": 0.5}
+    environment = {
+        "DFPN_STORAGE": s3,
+        "DFPN_CHECKPOINT_SECONDS": 0.5,
+        "DFPN_WEBHOOK_URL": webhook.url,
+    }
     with Command(*arguments, **environment) as command:
         command.wait_for(lambda: any("/checkpoints/" in key for key in minio.keys(s3)))
         command.process.send_signal(number)
         assert command.process.wait() in (128 + number, -number)
     wait_until(lambda: not processes_of(home))
+    told = ["The run was stopped by a signal or Ctrl-C."] if number == signal.SIGTERM else []
+    assert [call["failure"] for call in webhook.calls] == told
     with Command(*arguments, **environment) as command:
         command.wait_for(lambda: "from step" in command.said)
         assert "Resuming" in command.said

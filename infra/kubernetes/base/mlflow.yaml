@@ -10,6 +10,8 @@ spec:
       labels: {app: dfpn-mlflow, sidecar.istio.io/inject: "false"}
     spec:
       serviceAccountName: dfpn-mlflow
+      # A Service named mlflow would otherwise set MLFLOW_PORT, to an address.
+      enableServiceLinks: false
       securityContext: {runAsNonRoot: true, runAsUser: 10001, seccompProfile: {type: RuntimeDefault}}
       containers:
         - name: mlflow

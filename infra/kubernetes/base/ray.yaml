@@ -22,6 +22,7 @@ spec:
         labels: &labels {app: dfpn-ray, sidecar.istio.io/inject: "false"}
       spec:
         serviceAccountName: dfpn-ray-head
+        enableServiceLinks: false
         restartPolicy: Never
         securityContext: &not-root
           {runAsNonRoot: true, runAsUser: 10001, fsGroup: 10001, seccompProfile: {type: RuntimeDefault}}
@@ -63,6 +64,7 @@ spec:
           labels: *labels
         spec:
           serviceAccountName: dfpn-ray-worker
+          enableServiceLinks: false
           restartPolicy: Never
           securityContext: *not-root
           containers:

@@ -1,5 +1,7 @@
 """Several workers, as plain processes over gloo."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 from torch import distributed, multiprocessing
@@ -12,7 +14,7 @@ from dfpn_core.location import CacheSpace
 from dfpn_core.models.build import build_detector
 from dfpn_core.recipes import load_recipe
 from dfpn_core.training.learner import Learner
-from dfpn_core.training.loop import train
+from dfpn_core.training.loop import Run, train
 from dfpn_core.training.schedule import Timeline
 from dfpn_core.training.team import Team
 from tests.support import TINY, TINY_DMFFPN, ingested, tiny_job, write_image, write_voc
@@ -97,6 +99,24 @@ def train_with_a_break(team, folder, index):
 def test_three_workers_resume_bit_for_bit(dataset, tmp_path):
     on_team(3, tmp_path, train_with_a_break, dataset.location)
     assert len({file.read_bytes() for file in tmp_path.glob("*/model/model.safetensors")}) == 1
+
+
+@pytest.mark.parametrize("workers", [1, 2, 4])
+def test_minutes_are_sized_for_the_whole_team_by_whoever_is_first(
+    workers, dataset, tmp_path, monkeypatch
+):
+    """On a clock by which a crop takes a second, and nothing else any time."""
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+
+    def step(self, step, timeline, passes):
+        clock.now += sum(len(one.batch.to("cpu").images) for one in passes)
+
+    monkeypatch.setattr(Learner, "step", step)
+    for module in "budget", "loop":
+        monkeypatch.setattr(f"dfpn_core.training.{module}.time", clock)
+    job = tiny_job(dataset, tmp_path, "batch=8", minutes=600)
+    run = Run(job, Team(full_size=workers), CacheSpace(tmp_path, 0))
+    assert run.timeline.steps == pytest.approx(600 * 60 / (8 / workers), rel=0.01)
 
 
 @pytest.mark.parametrize(("size", "passes"), [(4, 1), (3, 2), (2, 2), (1, 4)])

@@ -11,6 +11,7 @@ spec:
       labels: {app: dfpn-minio, sidecar.istio.io/inject: "false"}
     spec:
       serviceAccountName: dfpn-store
+      enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001

@@ -8,7 +8,7 @@ resources:
 # components:
 #   - ../../components/minio
 images:
-  - {name: dfpn, newName: dfpn, newTag: 0.3.0}
+  - {name: dfpn, newName: dfpn, newTag: 0.4.0}
 patches:
   - patch: |
       apiVersion: v1
