@@ -1,9 +1,10 @@
-"""A team's weeks of retraining, each a `dfpn run` on the same folder."""
+"""A team's weeks of retraining, each a `dfpn run` in the same home."""
 
 import re
 import shutil
 
 import pytest
+from PIL import Image, ImageOps
 
 from dfpn_core.data.scenes import write_scenes
 from tests.support import TINY, dfpn_json, sets
@@ -22,9 +23,10 @@ def test_each_week_gets_its_verdict(tmp_path):
         for file in pool.glob(pattern):
             shutil.copy(file, data / folder)
 
-    def week(steps, *settings, trucks=False):
+    def week(steps, *settings, trucks=False, sources=(f"./{data.name}",)):
         classes = ("--rename", "truck={{$.python3}}") if trucks else ("--ignore", "truck")
-        options = "--data", f"./{data.name}", "--recipe", "dfpn-n", *classes, "--floor", 0.001
+        given = [part for source in sources for part in ("--data", source)]
+        options = *given, "--recipe", "dfpn-n", *classes, "--floor", 0.001
         outcome = dfpn_json(
             "run", *options, *sets(*TINY, "batch=8", f"steps={steps}", *settings), **here
         )
@@ -70,3 +72,14 @@ def test_each_week_gets_its_verdict(tmp_path):
         "evaluate", "--data", outcome["data"]["version"], "--model", "models:/dfpn@champion", **here
     )
     assert scores["metrics"] == pytest.approx(outcome["metrics"])
+
+    # A second site, without a test split, whose colours are inverted.
+    write_scenes(pool, {"train": 140})
+    (tmp_path / "night").mkdir()
+    for photo in sorted(pool.glob("train/*.jpg"))[40:]:
+        ImageOps.invert(Image.open(photo)).save(tmp_path / "night" / photo.name, quality=95)
+        shutil.copy(photo.with_suffix(".xml"), tmp_path / "night")
+    standing, outcome = week(130, warm, trucks=True, sources=["night"])
+    assert (standing, outcome["fallen_sources"]) == ((6, "rejected", 5), [data.name])
+    standing, outcome = week(260, warm, trucks=True, sources=["night", data])
+    assert (standing, len(outcome["source_gains"])) == ((7, "promoted", 7), 2)

@@ -5,7 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from benchmarks.measure import dfpn, table
-from dfpn_core.evaluation.bootstrap import FEWEST_BOXES
+from dfpn_core.evaluation.protocols import FEWEST_BOXES
 
 
 def dfpn_n(arguments: Namespace, scratch: Path) -> None:

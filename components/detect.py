@@ -14,15 +14,15 @@ from components.workspace import Workspace
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.records import Record
 from dfpn_core.detections import Detections
-from dfpn_core.errors import UserError
 from dfpn_core.evaluation.stored import load_detections, save_detections
 from dfpn_core.location import Location
+from dfpn_core.models.folder import ModelFolder
 
 
 def detect(
     models: dict[str, Path], dataset: Dataset, records: Sequence[Record]
 ) -> list[list[Detections]]:
-    """For each model, under the name of its progress bar, with the dataset's classes."""
+    """For each model, under the name of its progress bar, with its own classes."""
     workspace = Workspace.from_environment()
     if not (workspace.cluster and records):
         return [_predict(model, dataset, records, task) for task, model in models.items()]
@@ -32,7 +32,7 @@ def detect(
     places = {task: reachable(model) for task, model in models.items()}
     rows = [numbers[id(record)] for record in records]
     heavy(detect_on_workers, key, models=places, index=dataset.location, rows=rows, out=out)
-    found = [load_detections(out / str(n), dataset.classes) for n in range(len(models))]
+    found = [load_detections(out / str(n), classes_of(m)) for n, m in enumerate(models.values())]
     out.remove()
     return found
 
@@ -59,13 +59,12 @@ def _predict(
     from dfpn_core.device import keep_freed_memory
 
     keep_freed_memory()
-    predictor, report, found = dfpn_core.load(model), ProgressReporter(task), []
-    if not set(predictor.classes) & set(dataset.classes):
-        raise UserError(
-            f"The model ({', '.join(predictor.classes)}) and the data "
-            f"({', '.join(dataset.classes)}) share no class name, so there is nothing to score."
-        )
-    for detections in predictor.predict_records(dataset, records):
-        found.append(detections.as_classes(dataset.classes))
+    report, found = ProgressReporter(task), []
+    for detections in dfpn_core.load(model).predict_records(dataset, records):
+        found.append(detections)
         report(len(found), len(records))
     return found
+
+
+def classes_of(model: Path) -> tuple[str, ...]:
+    return ModelFolder(model).card.classes if model.is_dir() else dfpn_core.load(model).classes

@@ -3,18 +3,22 @@
 from pathlib import Path
 
 from components.events import note
+from components.ingest import stored_dataset
 from components.results import Evaluated, Plan, Trained
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.ingest.summary import DataSummary
 from dfpn_core.data.records import Record, Split
+from dfpn_core.data.renames import later_names
 from dfpn_core.data.splits import choosing_images
 from dfpn_core.errors import UserError
-from dfpn_core.evaluation.protocols import score, score_part
+from dfpn_core.evaluation.protocols import common_ap, detections_on, score
 from dfpn_core.evaluation.result_files import read_detections, write_detections
 from dfpn_core.evaluation.scores import Scores
 from dfpn_core.evaluation.stored import load_detections, val_detections_of
+from dfpn_core.evaluation.unseen import unseen_images
 from dfpn_core.location import Location
-from dfpn_core.recipe import ProtocolName
+from dfpn_core.models.folder import ModelFolder, SeenImage
+from dfpn_core.recipe import DetectionSettings, ProtocolName
 
 
 def evaluate(plan: Plan, trained: Trained) -> Evaluated:
@@ -23,9 +27,11 @@ def evaluate(plan: Plan, trained: Trained) -> Evaluated:
     found = load_detections(val_detections_of(trained.model), dataset.classes)
     protocols: tuple[ProtocolName, ...] = "aerial", "coco", trained.protocol
     scores = {
-        name: score(records, found, dataset.classes, name) for name in dict.fromkeys(protocols)
+        name: score(records, found, dataset.classes, name, in_parts=name == "aerial")
+        for name in dict.fromkeys(protocols)
     }
-    choice = score_part(choosing_images(dataset), records, found, dataset.classes, "aerial")
+    choosing = choosing_images(dataset)
+    choice = common_ap(choosing, detections_on(choosing, records, found), dataset.classes)
     return Evaluated(**dict(trained), scores=scores, choice=choice)
 
 
@@ -36,14 +42,36 @@ def score_model(
     protocol: ProtocolName,
     out: Location | None = None,
 ) -> Scores:
-    """`out` gets the detections as a VisDrone submission and as COCO results."""
-    from components.detect import detect
+    """Images that it was trained on are left out, unless `split` is train.
 
-    dataset, records = _open_split(data, split)
+    `out` gets the detections as a VisDrone submission and as COCO results.
+    """
+    from components.detect import classes_of, detect
+
+    dataset, every = _open_split(data, split)
+    classes = classes_of(model)
+    names = later_names(classes, None, dataset, data.renamed)
+    if not {names.get(name, name) for name in classes} & set(dataset.classes):
+        raise UserError(
+            f"The model ({', '.join(classes)}) and the data ({', '.join(dataset.classes)}) share "
+            "no class name, so there is nothing to score. --rename gives the data the model's."
+        )
+    records = (
+        every if split == "train" else unseen_images(every, _trained_on(model), dataset.records)
+    )
+    if not records:
+        raise UserError(
+            f"The model was trained on all {len(every)} {split} images, so their score would "
+            "mislead. Give other images, or the options that it was trained with."
+        )
     (found,) = detect({"evaluate": model}, dataset, records)
+    merging_iou = DetectionSettings().nms_iou
+    found = [image.renamed(names, merging_iou).as_classes(dataset.classes) for image in found]
     if out:
         write_detections(out, dataset, records, found)
-    return score(records, found, dataset.classes, protocol)
+    scores = score(records, found, dataset.classes, protocol, in_parts=True)
+    scores.seen_images = len(every) - len(records)
+    return scores
 
 
 def score_files(
@@ -53,7 +81,18 @@ def score_files(
     found = read_detections(detections, dataset, records)
     if without := sum(len(image) == 0 for image in found):
         note(f"{detections} has no detection for {without} of the {len(records)} {split} images.")
-    return score(records, found, dataset.classes, protocol)
+    return score(records, found, dataset.classes, protocol, in_parts=True)
+
+
+def _trained_on(model: Path) -> list[SeenImage]:
+    if not model.is_dir():  # An export does not say.
+        return []
+    folder = ModelFolder(model)
+    seen = folder.seen()
+    is_unsaid = any(image.trained is None for image in seen)
+    own = stored_dataset(folder.card.data_version) if is_unsaid else None
+    chosen = {record.image.sha256 for record in own.split("val")} if own else set()
+    return [i for i in seen if (i.sha256 not in chosen if i.trained is None else i.trained)]
 
 
 def _open_split(data: DataSummary, split: Split) -> tuple[Dataset, list[Record]]:

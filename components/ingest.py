@@ -21,20 +21,28 @@ _SKIPS_SHOWN = 5
 
 
 def ingest(sources: Sequence[str], options: IngestOptions | None = None) -> Ingested:
-    """A source is what `list_source` takes, the generated scenes, or alone an ingested version."""
+    """A source is what `list_source` takes, the generated scenes, or an ingested version."""
     workspace, options = Workspace.from_environment(), options or IngestOptions()
     require_storage(workspace.storage)
-    if indexes := [index for source in sources if (index := _index(source, workspace))]:
-        if len(sources) > 1 or options != IngestOptions():
-            raise UserError("An ingested version cannot be changed or combined. Give its source.")
-        return Ingested.of(Dataset.open(indexes[0]))
+    indexes = {source: _index(source, workspace) for source in sources}
+    versions = [Dataset.open(index) for index in indexes.values() if index]
+    if len(versions) == len(indexes) == 1 and options == IngestOptions():
+        return Ingested.of(versions[0])
+    for version in versions:
+        if version.location.parent.parent != workspace.datasets:
+            raise UserError(
+                f"{version.location} is in other storage than {workspace.datasets}, so it can only "
+                "be used alone and as it is. Give its source."
+            )
 
     storer = store_images
     if workspace.cluster:
         from components.cluster.spread import store_on_cluster as storer
-    places = (_scenes(workspace) if source == GENERATED_SCENES else source for source in sources)
-    listings = [list_source(place, workspace) for place in dict.fromkeys(places)]
-    ingested = Ingest(workspace.datasets, options, ProgressReporter("ingest"), storer)(listings)
+    given = (source for source, index in indexes.items() if not index)
+    places = (_scenes(workspace) if source == GENERATED_SCENES else source for source in given)
+    listings = {(one := list_source(place, workspace)).origin: one for place in places}
+    run = Ingest(workspace.datasets, options, ProgressReporter("ingest"), storer)
+    ingested = run(list(listings.values()), versions)
     for text in ingested.notes:
         note(text)
     for skipped in ingested.skipped[:_SKIPS_SHOWN]:
@@ -48,6 +56,11 @@ def ingest_for_pipeline(sources: list[str], options: str) -> DataSummary:
     """`options` is JSON. Later steps get no list of what was left out, which can be long."""
     ingested = ingest(sources, IngestOptions.model_validate_json(options))
     return DataSummary(**dict(ingested))
+
+
+def stored_dataset(version: str | None) -> Dataset | None:
+    index = version and index_of(Workspace.from_environment().datasets, version)
+    return Dataset.open(index) if index and index.is_file() else None
 
 
 def _index(source: str, workspace: Workspace) -> Location | None:

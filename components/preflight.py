@@ -1,5 +1,6 @@
 """The step that refuses a run that could not end well, and ends one that has nothing to do."""
 
+import shlex
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -10,16 +11,21 @@ from components.cluster.capacity import shape_of
 from components.events import note
 from components.handover import RunFolder, last_success
 from components.registry.champions import Champions
-from components.registry.tracking import Registry
+from components.registry.tracking import CHAMPION, Registry
 from components.results import Plan, Success, Training
+from components.trust import Trust
 from components.workspace import Workspace
+from dfpn_core.code_hash import code_hash
+from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.ingest.summary import DataSummary
+from dfpn_core.data.renames import later_names
 from dfpn_core.errors import UserError
-from dfpn_core.evaluation.gate import GateSettings
-from dfpn_core.hashing import content_name, source_hash
+from dfpn_core.evaluation.gate import GateSettings, judge
+from dfpn_core.hashing import content_name
 from dfpn_core.recipe import Recipe
 from dfpn_core.recipes import load_recipe
 from dfpn_core.search.space import Space
+from dfpn_core.training.job import TRAINING_CODE, weights_hash
 
 
 def preflight(
@@ -43,14 +49,12 @@ def preflight(
     elif training.workers > 1:
         shape_of(training.workers)
     if champion := champions.current():
-        classes = registry.pull(registry.version(name, champion.version)).card.classes
-        if not set(classes) & set(data.classes):
-            raise UserError(
-                f"This data ({', '.join(data.classes)}) shares no class with the champion of "
-                f"'{name}' ({', '.join(classes)}). Register it under another --name."
-            )
-    described = [(recipe.model_dump(mode="json"), _checked(recipe, data)) for recipe in settings]
-    code = source_hash(), version("dfpn")
+        _require_classes(Trust.of(registry, name, champion), data, name)
+    described = [
+        (recipe.model_dump(mode="json", exclude={"description"}), _checked(recipe, data, name))
+        for recipe in settings
+    ]
+    code = code_hash(*TRAINING_CODE, judge.__module__), version("dfpn")
     fingerprint = content_name([data.version, described, training.minutes, gate.model_dump(), code])
     has_work = training.fresh or not _repeat_outcome(
         data, name, fingerprint, champions.mark(champion)
@@ -63,6 +67,26 @@ def preflight(
         fingerprint=fingerprint,
         has_work=has_work,
     )
+
+
+def _require_classes(trust: Trust, data: DataSummary, name: str) -> None:
+    """Refuse data from which no model could win."""
+    classes = trust.model.card.classes
+    if set(classes) <= set(data.classes):
+        return
+    names = later_names(classes, trust.data, Dataset.open(data.uri), data.renamed)
+    if not {names.get(one, one) for one in classes} & set(data.classes):
+        raise UserError(
+            f"This data ({', '.join(data.classes)}) shares no class with the champion of '{name}' "
+            f"({', '.join(classes)}). Register it under another --name, or --rename its classes."
+        )
+    if lost := [one for one in trust.binding(names) if one not in data.classes]:
+        options = shlex.join(part for one in lost for part in ("--class", one))
+        raise UserError(
+            f"The champion of '{name}' detects {', '.join(lost)}, which this data lacks, so no "
+            "model from it could win. Add a --data that has it; or if it is no longer needed: "
+            f"dfpn models retire --name {name} {options} --reason TEXT"
+        )
 
 
 def _repeat_outcome(data: DataSummary, name: str, fingerprint: str, ledger_entry: str) -> bool:
@@ -86,17 +110,16 @@ def _repeat_outcome(data: DataSummary, name: str, fingerprint: str, ledger_entry
     return True
 
 
-def _checked(recipe: Recipe, data: DataSummary) -> str | None:
+def _checked(recipe: Recipe, data: DataSummary, name: str) -> str | None:
     """Try its search space and its start. Returns what stands for the start's weights."""
     if recipe.search:
         Space.of(recipe)
     if not recipe.start:
         return None
     from components.starts import fetch_start
-    from dfpn_core.training.job import weights_hash
     from dfpn_core.training.starting import starting_detector
 
     start = fetch_start(recipe) or Path()
     starting_detector(recipe, data.classes, start)
-    # Were the champion's weights to count, each promotion would make the next run retrain.
-    return None if recipe.start.startswith("models:") else weights_hash(start)
+    # Were its own champion's weights to count, each promotion would make the next run retrain.
+    return None if recipe.start == f"models:/{name}@{CHAMPION}" else weights_hash(start)

@@ -1,13 +1,19 @@
 """The promote step: the best candidate meets the champion on images that neither has seen."""
 
+import shlex
+
 from components.detect import detect
 from components.events import note
 from components.handover import failure_of
+from components.ingest import stored_dataset
 from components.registry.champions import Champions, Entry
 from components.registry.tracking import Registry
 from components.results import Candidate, Failure, Plan, Verdict
+from components.trust import HELD_OUT_TAG, LEARNT_TAG, Trust, learnt_tag
 from components.workspace import Workspace
 from dfpn_core.data.dataset import Dataset
+from dfpn_core.data.renames import later_names
+from dfpn_core.data.splits import judging_images
 from dfpn_core.evaluation.gate import Contestant, Decision, judge, judge_first
 from dfpn_core.evaluation.unseen import unseen_images
 from dfpn_core.models.folder import ModelFolder
@@ -56,13 +62,53 @@ def _decide(
         return Decision(
             verdict="champion", reason=f"Version {champion.version} is the champion already."
         )
-    models = {challenger.version: ModelFolder(Workspace.from_environment().fetch(challenger.model))}
+    workspace, dataset = Workspace.from_environment(), Dataset.open(plan.data.uri)
+    models = {challenger.version: ModelFolder(workspace.fetch(challenger.model))}
+    records, names, trust = judging_images(dataset), {}, None
     if champion:
-        models[champion.version] = registry.pull(registry.version(plan.name, champion.version))
-    dataset = Dataset.open(plan.data.uri)
-    records = unseen_images(dataset, models.values())
-    found = detect(
-        {f"judge version {v}": model.path for v, model in models.items()}, dataset, records
+        trust = Trust.of(registry, plan.name, champion)
+        models[champion.version] = trust.model
+        names = later_names(trust.model.card.classes, trust.data, dataset, plan.data.renamed)
+        records += trust.images_beyond(dataset, names, _latest_held_out(registry, plan, champion))
+    if not records:
+        return judge_first([], Contestant(challenger.version, dataset.classes, []), plan.gate)
+    # As a dataset of their own, a cluster can read them, and the next champion inherits them.
+    held_out = Dataset.create(
+        dataset.location.parent.parent, dataset.classes, dataset.class_ids, records
     )
-    new, *old = map(Contestant, models, (model.card.classes for model in models.values()), found)
-    return judge(records, new, old[0], plan.gate) if old else judge_first(records, new, plan.gate)
+    seen = [image for model in models.values() for image in model.seen()]
+    records = unseen_images(held_out.records, seen, [*dataset.records, *records])
+
+    paths = {f"judge version {version}": model.path for version, model in models.items()}
+    new, *old = detect(paths, held_out, records)
+    ours = Contestant(challenger.version, dataset.classes, new)
+    if champion and trust:
+        card = trust.model.card
+        found = [image.renamed(names, card.recipe.detection.nms_iou) for image in old[0]]
+        theirs = Contestant(champion.version, tuple(names.get(c, c) for c in card.classes), found)
+        decision = judge(records, ours, theirs, plan.gate, trust.binding(names))
+        decision.reason += _remedy(decision.fallen_sources, dataset, plan.name)
+    else:
+        decision = judge_first(records, ours, plan.gate)
+    evidence = filter(
+        None, [challenger.scores["aerial"], decision.held_out.get(challenger.version)]
+    )
+    tags = {HELD_OUT_TAG: held_out.version, LEARNT_TAG: learnt_tag(dataset.classes, evidence)}
+    registry.tag(plan.name, challenger.version, tags)
+    return decision
+
+
+def _latest_held_out(registry: Registry, plan: Plan, champion: Entry) -> Dataset | None:
+    later = (one for one in registry.versions(plan.name) if int(one.version) > champion.version)
+    versions = [one.tags[HELD_OUT_TAG] for one in later if HELD_OUT_TAG in one.tags]
+    return stored_dataset(versions[-1]) if versions else None
+
+
+def _remedy(fallen: list[str], dataset: Dataset, name: str) -> str:
+    if absent := [source for source in fallen if source not in dataset.sources]:
+        sources = shlex.join(part for source in absent for part in ("--source", source))
+        return (
+            f" Train on {' and '.join(absent)} too, with another --data. If the model is no longer "
+            f"needed there: dfpn models retire --name {name} {sources} --reason TEXT"
+        )
+    return " Train longer, or check whether its labels agree with the others'." * bool(fallen)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from components.registry.names import key_part
+from components.registry.names import class_ap_key
 from components.registry.packaging import package
 from components.registry.proof import write_expectation
 from components.registry.tracking import Registry
@@ -21,9 +21,10 @@ def register(plan: Plan, evaluated: Evaluated) -> Candidate:
     """Registering the same model again returns the version that it already has."""
     model, registry = ModelFolder(Workspace.from_environment().fetch(evaluated.model)), Registry()
     card = model.card
-    identity = content_name([card.run_key, file_hash(model.weights_file)])
+    settings = card.recipe.model_dump(mode="json", exclude={"description"})
+    identity = content_name([card.run_key, file_hash(model.weights_file), settings])
     if (version := registry.find(plan.name, identity)) is None:
-        parameters = dict(_flattened(card.recipe.model_dump(mode="json", exclude={"description"})))
+        parameters = dict(_flattened(settings))
         parameters |= dict(_flattened({"framing": card.framing.model_dump()}))
         parameters |= {
             "data_version": card.data_version,
@@ -64,5 +65,5 @@ def _final_scores(evaluated: Evaluated, step: int) -> Curves:
     for protocol, scores in evaluated.scores.items():
         values |= {f"{protocol}/{metric}": value for metric, value in scores.metrics.items()}
         for name, metrics in scores.classes.items():
-            values[f"{protocol}/class/{key_part(name)}/AP"] = metrics["AP"]
+            values[class_ap_key(protocol, name)] = metrics["AP"]
     return {key: [(step, value)] for key, value in values.items() if value is not None}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from dfpn_core.data.ingest.summary import DataSummary
 from dfpn_core.evaluation.gate import Decision, GateSettings
@@ -51,7 +51,7 @@ class Trained(BaseModel):
 
 class Evaluated(Trained):
     scores: dict[ProtocolName, Scores]  # On val.
-    choice: float  # AP on the val images that may choose between recipes.
+    choice: float  # The common classes' AP, on the val images that may choose between recipes.
 
 
 class Candidate(Evaluated):
@@ -83,6 +83,7 @@ class Outcome(Verdict):
     data: DataSummary
     candidates: list[Candidate]
     failures: list[Failure]
+    advice: list[str] = Field(default_factory=list)
     unchanged: bool = False  # Nothing was trained: these are the last run's results.
 
     def headline(self) -> dict[str, Any]:

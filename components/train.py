@@ -3,6 +3,7 @@
 import os
 import traceback
 from functools import partial
+from pathlib import Path
 
 from components import RUN_VARIABLE
 from components.cluster.capacity import shape_of
@@ -11,15 +12,19 @@ from components.cluster.workers import Work, run_work
 from components.downloads import without_secrets
 from components.events import note
 from components.handover import RunFolder, describe
+from components.ingest import stored_dataset
 from components.locks import exclusively
 from components.models import reachable
+from components.restate import restated
 from components.results import Failure, Plan, Search, Trained, Training
 from components.starts import fetch_start
 from components.workspace import Limits, Workspace
+from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.ingest.summary import DataSummary
+from dfpn_core.data.renames import later_names
 from dfpn_core.errors import ServiceError, UserError
 from dfpn_core.location import Location
-from dfpn_core.models.folder import CARD, ModelCard
+from dfpn_core.models.folder import CARD, ModelCard, ModelFolder
 from dfpn_core.recipe import Recipe
 from dfpn_core.recipes import load_recipe
 from dfpn_core.training import loop
@@ -39,7 +44,7 @@ def train(data: DataSummary, recipe: Recipe, training: Training, name: str = "df
     if recipe.search:
         search = Search.model_validate_json(_last_file(job).read_bytes())
         tune.log(search, job, name)
-    model = (search.best.model if search else None) or job.model_folder
+    model = restated((search.best.model if search else None) or job.model_folder, recipe, data.uri)
     card = ModelCard.model_validate_json((model / CARD).read_bytes())
     return Trained(
         model=model,
@@ -68,16 +73,26 @@ def train_in_pipeline(plan: Plan, recipe: str) -> Trained | Failure:
 def _job(data: DataSummary, recipe: Recipe, minutes: float | None) -> TrainingJob:
     start = fetch_start(recipe)
     recipe = recipe.model_copy(update={"start": recipe.start and without_secrets(recipe.start)})
-    key = run_key(data.version, recipe, minutes, start)
+    names = _start_names(start, data) if start and start.is_dir() else {}
+    key = run_key(data.version, recipe, minutes, start, names)
     return TrainingJob(
         key=key,
         dataset=data.uri,
         recipe=recipe,
         start=reachable(start) if start else None,
+        start_names=names,
         minutes=minutes,
         folder=Workspace.from_environment().runs / key,
         checkpoint_every_s=Limits.from_environment().checkpoint_every,
     )
+
+
+def _start_names(start: Path, data: DataSummary) -> dict[str, str]:
+    card = ModelFolder(start).card
+    if set(card.classes) <= set(data.classes):
+        return {}
+    earlier = stored_dataset(card.data_version)
+    return later_names(card.classes, earlier, Dataset.open(data.uri), data.renamed)
 
 
 def _see_through(job: TrainingJob, training: Training) -> bool:

@@ -1,5 +1,6 @@
 """What a detector found in one image."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +34,20 @@ class Detections:
         labels = np.array(mapping, np.int64)[self.labels]
         known = labels >= 0
         return Detections(self.boxes[known], self.scores[known], labels[known], classes)
+
+    def renamed(self, names: Mapping[str, str], merging_iou: float) -> "Detections":
+        """Where classes get one name, one of the boxes that they had on an object stays."""
+        own = [names.get(name, name) for name in self.classes]
+        classes = tuple(dict.fromkeys(own))
+        labels = np.array(list(map(classes.index, own)), np.int64)[self.labels]
+        found = Detections(self.boxes, self.scores, labels, classes)
+        if len(classes) == len(own) or not len(found):
+            return found
+        import cv2
+
+        xywh = np.hstack([self.boxes[:, :2], self.boxes[:, 2:] - self.boxes[:, :2]]).tolist()
+        kept = cv2.dnn.NMSBoxesBatched(xywh, self.scores.tolist(), labels.tolist(), 0, merging_iou)
+        return found[np.array(kept, np.int64)]
 
     def to_json(self) -> list[dict[str, Any]]:
         rows = zip(self.boxes.round(2).tolist(), self.scores.tolist(), self.names, strict=True)

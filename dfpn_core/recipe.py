@@ -1,6 +1,6 @@
 """A recipe: every setting that decides what training produces, typed and checked once."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -222,6 +222,17 @@ class Recipe(Settings):
     compile: Literal["auto", "never", "always", "cuda_graphs"] = "auto"
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     search: SearchSettings | None = None
+
+    def presented_as(self, other: "Recipe") -> "Recipe":
+        """With the other's values for the settings that do not decide the weights."""
+        validation = self.validation.model_copy(update={"protocol": other.validation.protocol})
+        own = {key: getattr(other, key) for key in ("name", "description", "detection")}
+        return self.model_copy(update=own | {"validation": validation})
+
+    def deciding_weights(self) -> dict[str, Any]:
+        """The other settings. The start counts by its content, so not by its name."""
+        rest: Any = dict.fromkeys(["name", "description", "detection", "start"], True)
+        return self.model_dump(mode="json", exclude=rest | {"validation": {"protocol"}})
 
     @model_validator(mode="after")
     def _only_dfpn_compiles(self) -> Self:

@@ -153,7 +153,7 @@ def postgres(host="127.0.0.1", password="made-up"):
         subprocess.run(initdb, check=True, capture_output=True, **here)
         (data / "pg_hba.conf").write_text("local all all trust\nhost all all all scram-sha-256\n")
         command = [tool("postgres"), "-D", data, "-p", port, "-k", folder, "-h", host, "-F"]
-        create = [tool("createdb"), "-h", folder, "-p", str(port), "-U", "mlflow"]
+        create = [tool("createdb"), "-h", folder, "-p", str(port), "-U", "mlflow", "mlflow"]
         with Server(
             command, lambda: not subprocess.run(create, capture_output=True).returncode, **here
         ):

@@ -49,10 +49,17 @@ def labels(boxes=(), classes=None, difficult=None, crowd=None, ignored=(), undec
 
 
 def record(
-    boxes=(), classes=None, size=(640, 512), row_group=0, name="image.jpg", group="group", **flags
+    boxes=(),
+    classes=None,
+    size=(640, 512),
+    row_group=0,
+    name="image.jpg",
+    group="group",
+    source="",
+    **flags,
 ):
     image = StoredImage(name, *size, "shard", row_group, 0)
-    return Record(name, "train", group, image, labels(boxes, classes, **flags))
+    return Record(name, "train", group, image, labels(boxes, classes, **flags), source=source)
 
 
 def detections(boxes, scores, classes=None, names=("car",)):

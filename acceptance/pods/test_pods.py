@@ -92,7 +92,7 @@ def no_workers(site):
 
 def test_from_no_workers_to_a_champion_and_back(site, start, real_data):
     assert site.kubernetes.pods(WORKERS) == []
-    arguments = {"sources": [site.minio.upload(real_data / "hit-uav")], "minutes": 4.0}
+    arguments = {"sources": [site.minio.upload(real_data / "hit-uav")], "overrides": ["steps=600"]}
     began = time.monotonic()
     start(**arguments).finish()
     told = site.webhook.calls[-1]

@@ -119,7 +119,8 @@ def _settle(future: Future[Any], function: Callable[[], Any]) -> None:
 def _describe_start(work: Work, progress: Progress, team: Team) -> str:
     framing, workers = progress.framing, "1 worker" if team.size == 1 else f"{team.size} workers"
     crops = f", on {framing.crop_px} px crops at scale {framing.scale:g}" if framing.crop_px else ""
-    return f"{work.task}: from step {progress.step - 1} with {workers}{crops}."
+    start = f"{work.task}: from step {progress.step - 1} with {workers}{crops}."
+    return " ".join(filter(None, [start, progress.framing_remark]))
 
 
 def _describe(progress: Progress) -> str:

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 from pydantic_core import from_json
@@ -21,11 +21,11 @@ from components.workspace import Workspace
 from dfpn_core.errors import UserError, require_format
 from dfpn_core.location import Location
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _LONGEST_MOVE_S = 600
 _LEDGER_TAG = "ledger"  # On the registered model, so that nobody begins a second one elsewhere.
 
-Action = Literal["promoted", "forced", "rolled back", "released"]
+Action = Literal["promoted", "forced", "rolled back", "released", "retired"]
 
 
 class Entry(BaseModel):
@@ -35,11 +35,15 @@ class Entry(BaseModel):
     action: Action
     reason: str
     time: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    # What this champion is no longer trusted for, and whether a hold outlasts saying so.
+    retired_sources: list[str] = []
+    retired_classes: list[str] = []
+    still_held: bool = False
 
     @property
     def holds(self) -> bool:
         """A person's choice stands until they release it."""
-        return self.action in ("forced", "rolled back")
+        return self.action in ("forced", "rolled back") or self.still_held
 
 
 class Champions:
@@ -87,7 +91,7 @@ class Champions:
                 self._adopt(head, alias)
 
     def append(
-        self, after: Entry | None, version: int, action: Action, reason: str
+        self, after: Entry | None, version: int, action: Action, reason: str, **fields: Any
     ) -> Entry | None:
         """Make `version` champion, unless another has written the entry that follows `after`."""
         if not after or after.version != version:
@@ -95,7 +99,7 @@ class Champions:
         if self.current() != after:  # Also if the alias was moved by hand meanwhile.
             return None
         with self._moving():
-            return self._write(after, version, action, reason)
+            return self._write(after, version, action, reason, **fields)
 
     def force(self, version: int, reason: str) -> Entry:
         while not (entry := self.append(self.current(), version, "forced", reason)):
@@ -125,6 +129,16 @@ class Champions:
             )
         return self._unless_changed(self.append(head, head.version, "released", reason))
 
+    def retire(self, head: Entry, sources: list[str], classes: list[str], reason: str) -> Entry:
+        """Let a challenger do without these, for as long as the `head`'s champion reigns."""
+        fields = {
+            "retired_sources": sorted({*head.retired_sources, *sources}),
+            "retired_classes": sorted({*head.retired_classes, *classes}),
+            "still_held": head.holds,
+        }
+        reason = f"{', '.join([*sources, *classes])}: {reason}"
+        return self._unless_changed(self.append(head, head.version, "retired", reason, **fields))
+
     def _unless_changed(self, entry: Entry | None) -> Entry:
         if entry is None:
             raise UserError(
@@ -143,11 +157,12 @@ class Champions:
             self._write(head, alias, "forced", "The alias was moved in MLflow.")
 
     def _write(
-        self, after: Entry | None, version: int, action: Action, reason: str
+        self, after: Entry | None, version: int, action: Action, reason: str, **fields: Any
     ) -> Entry | None:
-        entry = Entry(
-            number=after.number + 1 if after else 1, version=version, action=action, reason=reason
-        )
+        if after and after.version == version:
+            fields = after.model_dump(include={"retired_sources", "retired_classes"}) | fields
+        number = after.number + 1 if after else 1
+        entry = Entry(number=number, version=version, action=action, reason=reason, **fields)
         if not put_if_absent(self.folder / f"{entry.number:06}.json", entry.model_dump_json()):
             return None
         self._registry.tag_model(self._name, _LEDGER_TAG, str(self.folder))

@@ -16,6 +16,10 @@ def require_valid_name(name: str) -> None:
         )
 
 
+def class_ap_key(protocol: str, name: str) -> str:
+    return f"{protocol}/class/{key_part(name)}/AP"
+
+
 def key_part(text: str) -> str:
     """`text` in the few characters that MLflow allows in a key. Distinct texts stay distinct."""
     plain = re.sub(r"[^\w\- ]", "_", text)[:100]

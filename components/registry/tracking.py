@@ -139,6 +139,13 @@ class Registry:
             "run` registers one; DFPN_HOME and MLFLOW_TRACKING_URI say which registry is meant."
         )
 
+    def metrics(self, version: ModelVersion) -> dict[str, float]:
+        """Its run's last values."""
+        with _tolerating("RESOURCE_DOES_NOT_EXIST"):
+            return dict(self._client.get_run(str(version.run_id)).data.metrics)
+        return {}
+
+    @_explained
     def pull(self, version: ModelVersion) -> ModelFolder:
         """The version's plain model folder, downloaded once."""
         folder = self._workspace.cache.folder / "models" / content_name([self.uri, version.source])

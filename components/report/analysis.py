@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from components.report import charts
 from components.results import Candidate
 from dfpn_core.data.dataset import Dataset
+from dfpn_core.data.framing import Framing
 from dfpn_core.data.images import decode
 from dfpn_core.data.statistics import describe
 from dfpn_core.evaluation.curves import precision_recall
@@ -23,6 +24,7 @@ _GREEN, _ORANGE, _MAGENTA = (60, 220, 110), (255, 170, 0), (255, 60, 230)
 @dataclass(frozen=True)
 class Analysis:
     min_score: float
+    framing: Framing
     si: dict[str, float | None]
     charts: dict[str, str]  # By title, as data URLs.
     confused: list[str]  # The names of the matrix's rows and columns, before background.
@@ -47,6 +49,7 @@ def analyse(dataset: Dataset, challenger: Candidate, model: ModelFolder) -> Anal
     )
     return Analysis(
         min_score=min_score,
+        framing=model.card.framing,
         si=describe(records, classes).si,
         charts={title: svg_url(svg) for title, svg in (figures | _training_charts(model)).items()},
         confused=[classes[label] for label in kept],
@@ -67,7 +70,7 @@ def _training_charts(model: ModelFolder) -> dict[str, str]:
     onset_step = None if onset is None else onset * (recipe.steps or 0) // recipe.epochs
     losses = [name for name in curves if name.startswith("loss")]
     figures = {"Loss": charts.training_chart(curves, losses, "loss", onset_step)}
-    if recipe.model.levels > 1:
+    if onset is not None:
         weights = [name for name in curves if name.startswith("level_weight/")]
         figures["Level weights"] = charts.training_chart(
             curves, weights, "weight of level", onset_step

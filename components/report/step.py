@@ -6,11 +6,12 @@ from importlib.resources import files
 from jinja2 import Environment, StrictUndefined
 
 from components.registry.tracking import Registry
+from components.report.advice import advice
 from components.report.analysis import Analysis, analyse, svg_url
 from components.results import Candidate, Failure, Outcome, Plan, Verdict
 from components.workspace import Workspace
 from dfpn_core.data.dataset import Dataset
-from dfpn_core.evaluation.bootstrap import FEWEST_BOXES
+from dfpn_core.evaluation.protocols import FEWEST_BOXES
 from dfpn_core.evaluation.scores import percent, points
 from dfpn_core.models.folder import ModelFolder
 
@@ -20,6 +21,7 @@ def report(plan: Plan, entrants: list[Candidate | Failure], verdict: Verdict) ->
     candidates = [entrant for entrant in entrants if isinstance(entrant, Candidate)]
     challenger = next(candidate for candidate in candidates if candidate.version == verdict.version)
     stamp = f"{datetime.now(UTC):%Y%m%dT%H%M%S}"
+    dataset, model = Dataset.open(plan.data.uri), ModelFolder(workspace.fetch(challenger.model))
     outcome = Outcome(
         **dict(verdict),
         protocol=challenger.protocol,
@@ -28,11 +30,9 @@ def report(plan: Plan, entrants: list[Candidate | Failure], verdict: Verdict) ->
         data=plan.data,
         candidates=candidates,
         failures=[entrant for entrant in entrants if isinstance(entrant, Failure)],
+        advice=advice(dataset, challenger, model, verdict),
     )
-    model = ModelFolder(workspace.fetch(challenger.model))
-    outcome.report.write(
-        _render(outcome, challenger, analyse(Dataset.open(plan.data.uri), challenger, model))
-    )
+    outcome.report.write(_render(outcome, challenger, analyse(dataset, challenger, model)))
     Registry().run_of(challenger.mlflow_run).attach(outcome.report)
     return outcome
 

@@ -12,7 +12,7 @@ from dfpn_core.boxes import area
 from dfpn_core.data.cache import ImageCache
 from dfpn_core.data.colour import draw_changes, recolour
 from dfpn_core.data.dataset import Dataset
-from dfpn_core.data.framing import padded
+from dfpn_core.data.framing import Framing, padded
 from dfpn_core.data.sampling import SampleOrder
 from dfpn_core.data.shards import Shards
 from dfpn_core.data.views import build_views
@@ -74,7 +74,10 @@ class HostBatch(NamedTuple):
 
 
 class TrainingData:
-    def __init__(self, dataset: Dataset, recipe: Recipe, cache: CacheSpace) -> None:
+    def __init__(
+        self, dataset: Dataset, recipe: Recipe, cache: CacheSpace, start: Framing | None = None
+    ) -> None:
+        """`start` is how the model that is fine-tuned saw its images."""
         self.dataset, self._recipe = dataset, recipe
         self._records = records = dataset.split("train")
         if not any(len(record.labels.boxes) for record in records):
@@ -82,8 +85,7 @@ class TrainingData:
                 f"Dataset {dataset.version} has no labelled object in its train split. "
                 "Check the counts that `dfpn ingest` prints."
             )
-        self.views = build_views(recipe.input, records)
-
+        self.views = build_views(recipe.input, records, start)
         self.framing = self.views.framing.fitted_to(records)
 
         weights, draws = self.views.image_weights, self.views.draws_a_pass

@@ -2,12 +2,13 @@
 
 import io
 import warnings
+from datetime import UTC, datetime
 from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import ExifTags, Image
 
 from dfpn_core.errors import UserError
 
@@ -16,10 +17,12 @@ Pixels = NDArray[np.uint8]
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"})
 PADDING_GREY = 114
 MOST_PIXELS = 160 * 10**6
+_EXIF_WITHIN_BYTES = 2**12
 _JPEG_START, _JPEG_SCAN, _JPEG_END = b"\xff\xd8", b"\xff\xda", b"\xff\xd9"
 
 # Pillow only reads headers here, and warns at half of our limit.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # About flaws in EXIF.
 
 
 class UnreadableImageError(UserError):
@@ -38,6 +41,18 @@ def decode(encoded: bytes) -> Pixels:
     if pixels is None or _is_filled_with_zeros(encoded):
         raise UnreadableImageError("not a readable image: it is empty, cut short or another type")
     return to_eight_bits(pixels)
+
+
+def capture_time(encoded: bytes) -> float | None:
+    """By the camera's clock, in seconds, if a JPEG's EXIF says."""
+    if not encoded.startswith(_JPEG_START) or b"Exif" not in encoded[:_EXIF_WITHIN_BYTES]:
+        return None
+    try:
+        tags = Image.open(io.BytesIO(encoded)).getexif().get_ifd(ExifTags.IFD.Exif)
+        taken = datetime.strptime(tags[ExifTags.Base.DateTimeOriginal], "%Y:%m:%d %H:%M:%S")
+    except (OSError, ValueError, SyntaxError, KeyError, TypeError):
+        return None
+    return taken.replace(tzinfo=UTC).timestamp()
 
 
 def _is_too_large(encoded: bytes) -> bool:

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
 
+UNKNOWN_FLIGHT = "block"  # With a number, the group of neighbours whose flight is not known.
+
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -46,11 +48,30 @@ class Record:
     image: StoredImage
     labels: Labels
     source_id: int | str | None = None  # What the source's own files call it, as COCO's do.
+    source: str = ""  # The name of its source, or of its site within one.
+    judges: bool = False  # It is kept for the gate, and chooses nothing.
 
     @property
     def stem(self) -> str:
         """The name that survives re-encoding."""
         return self.name.rpartition(".")[0] or self.name
+
+    @property
+    def boxes_in_fractions(self) -> Floats:
+        return self.labels.boxes / ((self.image.width, self.image.height) * 2)
+
+    @property
+    def flight(self) -> tuple[str, str]:
+        """Two sources may give one name to different flights."""
+        return self.source, self.group
+
+    @property
+    def has_known_flight(self) -> bool:
+        return is_flight(self.group)
+
+
+def is_flight(group: str) -> bool:
+    return not re.fullmatch(f"(.*/)?{UNKNOWN_FLIGHT} [0-9]+", group)
 
 
 def in_sequence(name: str) -> list[str | int]:

@@ -20,7 +20,6 @@ from dfpn_core.evaluation.matching import IOU_THRESHOLDS, Matches
 from dfpn_core.evaluation.reductions import average_precision, sampled_area
 
 FEWEST_UNITS = 20
-FEWEST_BOXES = 30  # For a class to count in the mean.
 _SAMPLES, _SCORE_BINS, _MOST_UNITS = 1000, 64, 2000
 
 
@@ -29,37 +28,58 @@ class Interval(BaseModel):
     low: float
     high: float
 
+    @classmethod
+    def around(cls, value: float, reach: float) -> "Interval":
+        """Of a difference in AP, which cannot pass 1."""
+        return cls(value=value, low=max(value - reach, -1), high=min(value + reach, 1))
+
+    @property
+    def reach(self) -> float:
+        return max(self.value - self.low, self.high - self.value)
+
 
 @dataclass(frozen=True)
 class Gains:
     exact: Floats  # (classes,)
     resampled: Floats  # (samples, classes); NaN where a resample has no object of a class
-    counted: Flags  # (classes,)
+    holds: Flags  # (units, classes), whether a unit has an object of a class
     units: float  # Their effective count.
 
-    def mean(self, tail: float, among: Flags | None = None) -> Interval:
-        """Over the counted classes. The truth lies beyond each end with the chance `tail`."""
-        classes = self.counted if among is None else among
-        samples = self.resampled[:, classes]
+    def mean(self, tail: float, among: Flags) -> Interval:
+        """Over those classes. The truth lies beyond each end with the chance `tail`."""
+        value, units = self.exact[among].mean(), min(self.units, self.holds[:, among].any(1).sum())
+        if units < 2:
+            return Interval.around(value, math.inf)
+        samples = self.resampled[:, among]
         means = np.nanmean(samples[~np.isnan(samples).all(axis=1)], axis=1)
-        # With few units the spread is itself uncertain: Student's t, by its series in 1/n.
-        z, n = NormalDist().inv_cdf(1 - tail), self.units - 1
-        reach = (z + (z**3 + z) / (4 * n)) * means.std() * math.sqrt(self.units / n)
-        value = self.exact[classes].mean()
-        return Interval(value=value, low=value - reach, high=value + reach)
+        spread = means.std() * math.sqrt(units / (units - 1))
+        return Interval.around(value, _students_t(1 - tail, units - 1) * spread)
+
+
+def _students_t(share: float, n: float) -> float:
+    """With few units the spread is itself uncertain. The quantile, by its series in 1/n."""
+    z = NormalDist().inv_cdf(share)
+    terms = (
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
+    )
+    return z + sum(term / n**power for power, term in enumerate(terms, start=1))
 
 
 class Bootstrap:
     def __init__(self, records: Sequence[Record], baseline: Matches) -> None:
         self._units, self.resamples = resampling_units(records)
         sizes = np.bincount(self._units)
-        self.cuts_groups = len(sizes) > len({record.group for record in records})
         self._effective = effective_count(sizes)
         draws = np.random.default_rng(0).multinomial(
             len(sizes), [1 / len(sizes)] * len(sizes), _SAMPLES
         )
         self._weights = draws.astype(np.float32)
-        self.boxes = baseline.objects[:, :, 0].sum(axis=0)
+        self.boxes = baseline.boxes_by_class
+        self._objects = np.zeros((len(sizes), len(self.boxes)))
+        np.add.at(self._objects, self._units, baseline.objects[:, :, 0])
         self._baseline = _exact(baseline), self._resampled(baseline)
 
     @property
@@ -68,16 +88,15 @@ class Bootstrap:
 
     def gains(self, other: Matches) -> Gains:
         exact, resampled = self._baseline
-        is_common = self.boxes >= FEWEST_BOXES
-        counted = is_common if is_common.any() else self.boxes > 0
         return Gains(
-            _exact(other) - exact, self._resampled(other) - resampled, counted, self._effective
+            _exact(other) - exact,
+            self._resampled(other) - resampled,
+            self._objects > 0,
+            self._effective,
         )
 
     def _resampled(self, matches: Matches) -> Floats:
-        objects = np.zeros((self._weights.shape[1], matches.objects.shape[1]))
-        np.add.at(objects, self._units, matches.objects[:, :, 0])
-        objects = self._weights @ objects
+        objects = self._weights @ self._objects
         areas = np.zeros_like(objects)
         for label in np.flatnonzero(self.boxes).tolist():
             hits, alarms = self._binned(matches, label)
@@ -125,7 +144,7 @@ def resampling_units(records: Sequence[Record]) -> tuple[Integers, str]:
     """
     groups = defaultdict(list)
     for index in sorted(range(len(records)), key=lambda index: in_sequence(records[index].name)):
-        groups[records[index].group].append(index)
+        groups[records[index].flight].append(index)
     longest = largest_group = max(map(len, groups.values()))
     while True:
         units, count = np.zeros(len(records), np.int64), 0

@@ -1,22 +1,28 @@
 """Whether a challenger replaces the champion."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from dfpn_core import DEFAULT_FLOOR, DEFAULT_MARGIN
 from dfpn_core.data.records import Record
 from dfpn_core.detections import Detections
-from dfpn_core.evaluation.bootstrap import FEWEST_BOXES, FEWEST_UNITS, Bootstrap, Interval
-from dfpn_core.evaluation.protocols import match_under, summarise
+from dfpn_core.evaluation.comparison import Comparison, compare
+from dfpn_core.evaluation.protocols import common_classes, match_under, summarise
 from dfpn_core.evaluation.scores import Scores, percent, points
 from dfpn_core.recipe import Fraction
 
-# Blocks of one sequence still err somewhat alike, so their spread comes out too small.
-_CONFIDENCE_OF_GROUPS, _CONFIDENCE_OF_BLOCKS = 0.90, 0.99
+# Were a model to win on each of four images, that could still be luck one time in sixteen.
+_FEWEST_IMAGES = 5
+_LARGE = 0.1  # In AP: a difference that nobody would want to overlook.
+# A source with this many of the images, or this share, has to show that it has not fallen far.
+_SIZEABLE_IMAGES, _SIZEABLE_SHARE = 20, 0.2
+_CAUTION = 1.25  # Widens its interval, since overlooking a fall costs more than waiting.
+_FEWEST_LEARNT_BOXES = 5
 
 # A held challenger has won, but a person's choice keeps the alias.
 VerdictName = Literal["promoted", "rejected", "undecided", "held", "champion"]
@@ -33,29 +39,32 @@ class Contestant(NamedTuple):
     found: Sequence[Detections]
 
 
-class Decision(BaseModel):
+class Decision(Comparison):
     verdict: VerdictName
     reason: str
-    held_out: dict[int, Scores] = {}  # By version, on the same images.
-    gain: Interval | None = None  # In the mean of the classes that count.
-    class_gains: dict[str, Interval] = {}
-    resampled: str | None = None
-    confidence: float | None = None  # Of the intervals.
+    # By version, on the same images. Their means are over the `counted` classes.
+    held_out: dict[int, Scores] = Field(default_factory=dict)
+    counted: list[str] = Field(default_factory=list)
+    fallen_sources: list[str] = Field(default_factory=list)
+
+
+def is_learnt(ap: float | None, boxes: int) -> bool:
+    """Whether a model has shown that it knows a class, and not merely its name."""
+    return boxes >= _FEWEST_LEARNT_BOXES and (ap or 0) >= DEFAULT_FLOOR
 
 
 def judge_first(
     records: Sequence[Record], challenger: Contestant, settings: GateSettings
 ) -> Decision:
     """With no champion to beat, it has to show that it has learnt something."""
-    name = f"Version {challenger.version}"
+    name, classes = f"Version {challenger.version}", challenger.classes
     if not any(len(record.labels.boxes) for record in records):
         reason = f"No held-out image that is new to {name.lower()} has an object. It takes 1."
         return Decision(verdict="undecided", reason=reason)
-    matches = match_under("aerial", records, challenger.found, challenger.classes)
-    scores = summarise("aerial", matches, challenger.classes)
-    common = [c for c, boxes in scores.objects.items() if boxes >= FEWEST_BOXES]
-    ap = _mean_ap(scores, common) if common else scores.metrics["AP"] or 0.0
-    passes = ap >= settings.floor
+    matches = match_under("aerial", records, challenger.found, classes)
+    counted = common_classes(matches.boxes_by_class)
+    scores = summarise("aerial", matches, classes, counted, records)
+    passes = (ap := scores.metrics["AP"] or 0.0) >= settings.floor
     return Decision(
         verdict="promoted" if passes else "rejected",
         reason=(
@@ -63,91 +72,142 @@ def judge_first(
             f"{percent(ap)} AP against {percent(settings.floor)} on {len(records)} held-out images."
         ),
         held_out={challenger.version: scores},
+        counted=np.compress(counted, classes).tolist(),
     )
 
 
 def judge(
-    records: Sequence[Record], challenger: Contestant, champion: Contestant, settings: GateSettings
+    records: Sequence[Record],
+    challenger: Contestant,
+    champion: Contestant,
+    settings: GateSettings,
+    binding: Collection[str] | None = None,
 ) -> Decision:
-    """`records` are images that neither has seen, labelled with the challenger's classes."""
+    """`records` are images that neither has seen, labelled with the challenger's classes.
+
+    The challenger must keep the `binding` classes, by default all of the champion's.
+    """
     name, rival = f"Version {challenger.version}", f"the champion, version {champion.version}"
-    classes = challenger.classes
-    decision = Decision(verdict="undecided", reason="")
-    if records:
+    classes, binding = challenger.classes, champion.classes if binding is None else binding
+    if lost := [c for c in binding if c not in classes]:
+        reason = f"{name} cannot detect {', '.join(lost)}, which {rival}, can."
+        return Decision(verdict="rejected", reason=reason)
+    shared = np.isin(classes, champion.classes)
+    if len(records) >= _FEWEST_IMAGES:
         new, old = (
             match_under("aerial", records, c.found, classes) for c in (challenger, champion)
         )
-        decision.held_out = {
-            challenger.version: summarise("aerial", new, classes),
-            champion.version: summarise("aerial", old, classes),
-        }
-    if lost := [c for c in champion.classes if c not in classes]:
-        decision.verdict = "rejected"
-        decision.reason = f"{name} cannot detect {', '.join(lost)}, which {rival}, can."
-        return decision
-
-    boxes = decision.held_out[champion.version].objects if records else {}
-    counted = [c for c in champion.classes if boxes.get(c, 0) >= FEWEST_BOXES]
-    if len(records) < FEWEST_UNITS or not counted:
-        most = max(boxes.get(c, 0) for c in champion.classes)
-        needed = max(FEWEST_UNITS, math.ceil(len(records) * FEWEST_BOXES / most) if most else 0)
-        decision.reason = (
+    if len(records) < _FEWEST_IMAGES or not old.boxes_by_class[shared].any():
+        reason = (
             f"{len(records)} held-out images are new to both {name.lower()} and {rival}. A verdict "
-            f"takes about {needed}, with {FEWEST_BOXES} boxes of a class that both know. Add "
-            "labelled images to test or val."
+            f"takes at least {_FEWEST_IMAGES}, with objects that both know. Add labelled images to "
+            "test or val."
         )
-        return decision
+        return Decision(verdict="undecided", reason=reason)
 
-    bootstrap = Bootstrap(records, old)
-    gains = bootstrap.gains(new)
-    decision.resampled = bootstrap.resamples
-    decision.confidence = _CONFIDENCE_OF_BLOCKS if bootstrap.cuts_groups else _CONFIDENCE_OF_GROUPS
-    tail = (1 - decision.confidence) / 2
-    decision.gain = gains.mean(tail, np.isin(classes, counted))
-    shared = (c for c in champion.classes if boxes[c])
-    decision.class_gains = {c: gains.mean(tail, np.isin(classes, [c])) for c in shared}
-    added = [c for c in classes if c not in champion.classes and boxes[c]]
-    verdict, why = _weigh(decision, decision.held_out[challenger.version], counted, added, settings)
-    new_ap, old_ap = (
-        _mean_ap(decision.held_out[c.version], counted) for c in (challenger, champion)
-    )
-    decision.verdict = verdict
-    decision.reason = (
-        f"{name} {'beats' if verdict == 'promoted' else 'does not beat'} {rival}: {why}. "
-        f"It has {percent(new_ap)} against {percent(old_ap)} AP on the same {len(records)} "
-        f"held-out images, a gain of {points(decision.gain.low)} to "
-        f"{points(decision.gain.high)} ({decision.confidence:.0%} interval)."
-    )
-    return decision
-
-
-def _weigh(
-    decision: Decision, scores: Scores, counted: list[str], added: list[str], settings: GateSettings
-) -> tuple[VerdictName, str]:
-    gain, margin = decision.gain, settings.margin
+    counted = common_classes(old.boxes_by_class * shared)
+    ours, theirs = (summarise("aerial", m, classes, counted, records) for m in (new, old))
+    comparison = compare(records, new, old, classes, shared)
+    evidence = _Evidence(comparison, ours, theirs, Counter(r.source for r in records), settings)
+    added = [c for c in comparison.class_gains if c not in champion.classes]
+    verdict, why = evidence.weigh(binding, added)
+    gain = comparison.gain
     assert gain
-    if gain.high < 0 and not (added and gain.value > -margin):
-        return "rejected", "it is worse"
-    if fallen := [c for c in counted if decision.class_gains[c].high < -margin]:
-        return "rejected", f"{', '.join(fallen)} fell by more than {percent(margin)} AP"
-    if gain.low > 0:
-        return "promoted", "its gain is more than luck"
-    if not added:
+    return Decision(
+        **dict(comparison),
+        verdict=verdict,
+        reason=(
+            f"{name} {'beats' if verdict == 'promoted' else 'does not replace'} {rival}: {why}. It "
+            f"has {percent(ours.metrics['AP'])} against {percent(theirs.metrics['AP'])} AP on the "
+            f"same {len(records)} held-out images, a gain of {points(gain.low)} to "
+            f"{points(gain.high)} ({comparison.confidence:.0%} interval)."
+        ),
+        held_out={challenger.version: ours, champion.version: theirs},
+        counted=np.compress(counted, classes).tolist(),
+        fallen_sources=evidence.fallen_sources(),
+    )
+
+
+class _Evidence(NamedTuple):
+    comparison: Comparison
+    ours: Scores
+    theirs: Scores
+    images: Counter[str]  # By source.
+    settings: GateSettings
+
+    def fallen_sources(self) -> list[str]:
+        gains, margin = self.comparison.source_gains, self.settings.margin
+        return [name for name in gains if len(self.images) > 1 and gains[name].high < -margin]
+
+    def weigh(self, binding: Collection[str], added: list[str]) -> tuple[VerdictName, str]:
+        gain, classes, margin = (
+            self.comparison.gain,
+            self.comparison.class_gains,
+            self.settings.margin,
+        )
+        assert gain
+        if fallen := self.fallen_sources():
+            return "rejected", " and ".join(self._change(name, "fell") for name in fallen)
+        if gain.high < 0 and not (added and gain.value > -margin):
+            return "rejected", "it is worse"
+        if fallen := [c for c in binding if c in classes and classes[c].high < -margin]:
+            return "rejected", f"{', '.join(fallen)} fell by more than {percent(margin)} AP"
+        verdict, why = self._merit(added)
+        if verdict == "promoted" and (doubts := self._doubtful_sources()):
+            falls = " and ".join(self._change(name, "went") for name in doubts)
+            return "undecided", f"{falls}, on too few images to rule out a large fall"
+        return verdict, why
+
+    def _merit(self, added: list[str]) -> tuple[VerdictName, str]:
+        """What speaks for a challenger that has lost nothing."""
+        gain, classes, floor = (
+            self.comparison.gain,
+            self.comparison.class_gains,
+            self.settings.floor,
+        )
+        margin = self.settings.margin
+        assert gain
+        if gain.low > 0:
+            return "promoted", "its gain is more than luck"
+        risen = [
+            self._change(name, "rose")
+            for name, own in self.comparison.source_gains.items()
+            if own.low > margin and self.images[name] >= _FEWEST_IMAGES
+        ]
+        news = risen + [f"it adds {c}" for c in added if classes[c].low > floor]
+        if news and gain.value > -margin:
+            return "promoted", f"{' and '.join(news)}, and the rest hold"
+        if news:
+            return (
+                "rejected",
+                f"{' and '.join(news)}, but the rest fell by over {percent(margin)} AP",
+            )
+        if unproven := [c for c in added if classes[c].value >= floor]:
+            return "undecided", f"the new {', '.join(unproven)} needs more held-out boxes"
+        if gain.reach > _LARGE:
+            needed = math.ceil(self.images.total() * (gain.reach / _LARGE) ** 2)
+            return "undecided", (
+                f"the images are too few to tell. A gain of {percent(_LARGE)} AP would show on "
+                f"about {needed}"
+            )
+        if added:
+            return (
+                "rejected",
+                f"the new {', '.join(added)} is below the floor of {percent(floor)} AP",
+            )
         return "rejected", "the difference could be luck"
-    if rare := [c for c in added if scores.objects[c] < FEWEST_BOXES]:
-        return "undecided", f"the new {', '.join(rare)} needs {FEWEST_BOXES} held-out boxes"
-    if weak := [c for c in added if _mean_ap(scores, [c]) < settings.floor]:
-        return (
-            "rejected",
-            f"the new {', '.join(weak)} is below the floor of {percent(settings.floor)} AP",
-        )
-    if gain.value <= -margin:
-        return (
-            "rejected",
-            f"it adds {', '.join(added)}, but the rest fell by over {percent(margin)} AP",
-        )
-    return "promoted", f"it adds {', '.join(added)}, and the rest hold"
 
+    def _doubtful_sources(self) -> list[str]:
+        sizeable = min(_SIZEABLE_IMAGES, _SIZEABLE_SHARE * self.images.total())
+        margin = self.settings.margin
+        return [
+            name
+            for name, gain in self.comparison.source_gains.items()
+            if self.images[name] >= sizeable
+            and gain.value < -margin
+            and gain.value - _CAUTION * gain.reach < -max(_LARGE, 2 * margin)
+        ]
 
-def _mean_ap(scores: Scores, classes: Sequence[str]) -> float:
-    return float(np.mean([scores.classes[name]["AP"] or 0.0 for name in classes]))
+    def _change(self, source: str, verb: str) -> str:
+        before, after = (percent(one.sources[source]["AP"]) for one in (self.theirs, self.ours))
+        return f"{source} {verb} from {before} to {after} AP"

@@ -46,6 +46,19 @@ class Matches:
     objects: Integers  # (images, classes, S), how many there are to find
     found: Integers  # (D,), the box that it hits at IoU 0.5, counted over all images; or -1
 
+    @property
+    def boxes_by_class(self) -> Integers:
+        boxes: Integers = self.objects[:, :, 0].sum(axis=0)
+        return boxes
+
+    def on(self, images: Sequence[int]) -> "Matches":
+        """Only these images, numbered anew."""
+        starts, ends = (np.searchsorted(self.images, images, side) for side in ("left", "right"))
+        rows = np.concatenate(list(map(np.arange, starts, ends)))
+        columns = {name: column[rows] for name, column in vars(self).items() if name != "objects"}
+        columns["images"] = np.repeat(np.arange(len(images)), ends - starts)
+        return Matches(**columns, objects=self.objects[images])
+
 
 class _Pairs(NamedTuple):
     """Detections and boxes that overlap enough to match at some threshold."""

@@ -51,12 +51,16 @@ def recall(matches: Matches, limit: int) -> Floats:
 
 def ap_metrics(precision: Floats) -> Metrics:
     """From (..., size bands, thresholds)."""
+    bands = {f"AP{band}": mean(precision[..., i, :]) for i, band in enumerate(SIZE_BANDS) if band}
+    return overall_metrics(precision) | bands
+
+
+def overall_metrics(precision: Floats) -> Metrics:
     overall = precision[..., 0, :]
     return {
         "AP": mean(overall),
         "AP50": mean(overall[..., _AT_50]),
         "AP75": mean(overall[..., _AT_75]),
-        **{f"AP{band}": mean(precision[..., i, :]) for i, band in enumerate(SIZE_BANDS) if band},
     }
 
 

@@ -6,6 +6,7 @@ from dfpn_core.recipe import ProtocolName
 
 # Fractions; None where there was no object to find.
 Metrics = dict[str, float | None]
+Part = dict[str, int | float | None]
 
 
 class Scores(BaseModel):
@@ -14,6 +15,10 @@ class Scores(BaseModel):
     metrics: Metrics
     classes: dict[str, Metrics]
     objects: dict[str, int]  # How many of each class there were to find.
+    # AP, AP50 and AP75, with the counts of `images` and `objects`, for parts of the images.
+    sources: dict[str, Part] = {}
+    groups: dict[str, Part] = {}
+    seen_images: int = 0  # Those left out, since the model was trained on them.
 
 
 def percent(fraction: float | None) -> str:

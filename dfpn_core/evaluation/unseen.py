@@ -1,30 +1,36 @@
-"""The images on which models can be compared fairly."""
+"""The images on which models can be scored fairly."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 
-from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.records import Record
-from dfpn_core.data.splits import judging_images
-from dfpn_core.models.folder import ModelFolder
+from dfpn_core.models.folder import SeenImage
+
+_SAME_BOX = 0.015  # Of the image's sides. It allows for a box that was drawn again.
 
 
-def unseen_images(dataset: Dataset, models: Iterable[ModelFolder]) -> list[Record]:
-    """The dataset's judging images, less those that any of `models` was trained or chosen on."""
-    seen = [image for model in models for image in model.seen()]
+def unseen_images(
+    records: Iterable[Record], seen: Sequence[SeenImage], known: Sequence[Record]
+) -> list[Record]:
+    """`records` less those that are among the `seen`. `known` is all the data that is at hand."""
     hashes = {image.sha256 for image in seen}
     # A seen image that has gone may have come back re-encoded, under its name. One that is
     # still here only shares the name, as train/0001.jpg does with test/0001.jpg.
-    present = {record.image.sha256 for record in dataset.records}
-    gone = [image for image in seen if image.sha256 not in present]
-    stems, places = {image.stem for image in gone}, {image[1:] for image in gone}
-    # Drones reuse their names on every flight; then it takes the same group too.
-    uses = Counter(record.stem for record in dataset.records)
+    present, gone = {record.image.sha256: record for record in known}, defaultdict(list)
+    for image in seen:
+        if image.sha256 not in present:
+            gone[image.stem].append(image)
+    uses = Counter(record.stem for record in present.values())
 
-    def has_returned(record: Record) -> bool:
-        is_placed = not places.isdisjoint([(record.stem, record.group), (record.stem, None)])
-        return is_placed or (record.stem in stems and uses[record.stem] == 1)
+    def has_returned(record: Record, image: SeenImage) -> bool:
+        """Drones reuse their names on every flight, so its objects or else its group must agree."""
+        if image.box and len(boxes := record.boxes_in_fractions):
+            return bool(abs(boxes - image.box).max(axis=1).min() < _SAME_BOX)
+        return image.group in (record.group, None) or uses[record.stem] == 1
 
     return [
-        r for r in judging_images(dataset) if r.image.sha256 not in hashes and not has_returned(r)
+        record
+        for record in records
+        if record.image.sha256 not in hashes
+        and not any(has_returned(record, image) for image in gone.get(record.stem, ()))
     ]

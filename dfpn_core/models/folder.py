@@ -6,15 +6,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from dfpn_core.data.framing import Framing
+from dfpn_core.data.records import Record
 from dfpn_core.errors import UserError, require_format
 from dfpn_core.evaluation.scores import Metrics
 from dfpn_core.location import Location
 from dfpn_core.recipe import ProtocolName, Recipe
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 CARD, WEIGHTS = "model.json", "model.safetensors"
 FILES = (WEIGHTS, "seen.json", "curves.json", CARD)  # In the order of writing.
 
@@ -28,6 +29,17 @@ class SeenImage(NamedTuple):
     sha256: str
     stem: str
     group: str | None = None  # Format 1 has none.
+    trained: bool | None = None  # Or else only chosen on. Formats 1 to 3 do not say.
+    box: tuple[float, ...] | None = None  # Its largest, in fractions. It tells namesakes apart.
+
+    @classmethod
+    def of(cls, record: Record) -> "SeenImage":
+        boxes, box = record.boxes_in_fractions, None
+        if len(boxes):
+            box = tuple(
+                boxes[(boxes[:, 2:] - boxes[:, :2]).prod(axis=1).argmax()].round(3).tolist()
+            )
+        return cls(record.image.sha256, record.stem, record.group, record.split == "train", box)
 
 
 class ModelCard(BaseModel):
@@ -85,7 +97,7 @@ class ModelFolder:
         return all((self.path / name).is_file() for name in FILES)
 
     def seen(self) -> list[SeenImage]:
-        return [SeenImage(**image) for image in self._read("seen.json")]
+        return TypeAdapter(list[SeenImage]).validate_python(self._read("seen.json"))
 
     def curves(self) -> Curves:
         return {name: list(map(tuple, curve)) for name, curve in self._read("curves.json").items()}

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.splits import choosing_images
 from dfpn_core.evaluation.bootstrap import FEWEST_UNITS, Bootstrap
-from dfpn_core.evaluation.protocols import detections_on, match_under, summarise
-from dfpn_core.evaluation.scores import percent, points
+from dfpn_core.evaluation.protocols import common_classes, detections_on, match_under, summarise
+from dfpn_core.evaluation.scores import percent
 from dfpn_core.evaluation.stored import load_detections, val_detections_of
 from dfpn_core.search.results import Ranking, TrialResult
 from dfpn_core.search.space import Point
@@ -27,11 +27,14 @@ def rank(dataset: Dataset, control: Trial, trials: Sequence[tuple[Point, Trial]]
             matches = match_under(
                 "aerial", records, detections_on(records, val, found), dataset.classes
             )
-            result.metrics = summarise("aerial", matches, dataset.classes).metrics
+            counted = common_classes(matches.boxes_by_class)
+            result.metrics = summarise("aerial", matches, dataset.classes, counted).metrics
             if bootstrap is None:  # The control comes first.
                 bootstrap = Bootstrap(records, matches)
             elif bootstrap.is_possible:
-                result.gain = bootstrap.gains(matches).mean(_FALSE_WIN_CHANCE / len(trials))
+                result.gain = bootstrap.gains(matches).mean(
+                    _FALSE_WIN_CHANCE / len(trials), counted
+                )
 
     base, *others = results
     others.sort(key=lambda r: (r.state != "finished", -(r.metrics.get("AP") or 0), -r.last_step))
@@ -60,10 +63,13 @@ def _verdict(
         )
         return control, f"The control wins: {why}."
     best, gain = next(((t, gain) for t, gain in gains if gain.low > 0), gains[0])
-    figures = (
-        f"{percent(best.metrics['AP'])} against {percent(control.metrics['AP'])} AP; its gain is "
-        f"at least {points(gain.low)} once {len(trials)} trials are allowed for"
-    )
+    figures = f"{percent(best.metrics['AP'])} against {percent(control.metrics['AP'])} AP"
     if gain.low > 0:
-        return best, f"{best.name.capitalize()} wins: {figures}."
-    return control, f"The control wins. The best trial, {best.name}, has {figures}."
+        return best, (
+            f"{best.name.capitalize()} wins, with {best.described}: {figures} for the control, "
+            f"which is more than the luck of trying {len(trials)} settings."
+        )
+    return control, (
+        f"No setting helps, so the control wins. The best trial, {best.name}, has {figures}, which "
+        + (f"could be the luck of trying {len(trials)}." if gain.value > 0 else "is no better.")
+    )

@@ -14,7 +14,7 @@ from torch import Tensor
 from dfpn_core.errors import ServiceError, UserError, require_format
 from dfpn_core.location import Location
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _KEPT = 2  # A restarting worker may still be reading the one before the newest.
 
 

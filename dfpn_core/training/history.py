@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from dfpn_core.errors import UserError
-from dfpn_core.evaluation.scores import Metrics
 from dfpn_core.models.contract import Detector
 from dfpn_core.models.folder import Curves
 from dfpn_core.training.team import Team
@@ -32,7 +31,6 @@ class History:
     unlogged: list[dict[str, Tensor]] = field(default_factory=list)
     best_step: int = 0
     best_choice: float = 0.0
-    best_metrics: Metrics = field(default_factory=dict)
     best_weights: dict[str, Tensor] = field(default_factory=dict)
 
     def log_steps(self, rate: float, team: Team, device: torch.device) -> None:
@@ -50,8 +48,7 @@ class History:
             raise DivergedError(self.step)
         self._extend({f"val/{name}": value for name, value in validation.metrics.items()})
         if keep_last or validation.choice >= self.best_choice:
-            self.best_step = self.step
-            self.best_metrics, self.best_choice = validation.metrics, validation.choice
+            self.best_step, self.best_choice = self.step, validation.choice
             self.best_weights = {
                 name: tensor.to("cpu", copy=True).contiguous() for name, tensor in weights.items()
             }

@@ -4,10 +4,13 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from dfpn_core.hashing import content_name, file_hash, source_hash
+from dfpn_core.code_hash import code_hash
+from dfpn_core.hashing import content_name, file_hash
 from dfpn_core.location import Location
 from dfpn_core.models.folder import CARD, WEIGHTS
 from dfpn_core.recipe import Recipe
+
+TRAINING_CODE = "dfpn_core.training.loop", "dfpn_core.search.ranking"
 
 
 class TrainingJob(BaseModel):
@@ -15,6 +18,7 @@ class TrainingJob(BaseModel):
     dataset: Location
     recipe: Recipe
     start: Location | None = None  # The recipe's start, as a file or a model folder.
+    start_names: dict[str, str] = {}  # What the dataset calls the start's renamed classes.
     minutes: float | None
     folder: Location
     checkpoint_every_s: float = 60
@@ -40,8 +44,13 @@ def weights_hash(start: Path) -> str:
 
 
 def run_key(
-    data_version: str, recipe: Recipe, minutes: float | None, start: Path | None = None
+    data_version: str,
+    recipe: Recipe,
+    minutes: float | None,
+    start: Path | None = None,
+    start_names: dict[str, str] | None = None,
 ) -> str:
     """Runs with one key are the same run: it covers all that decides the weights."""
-    settings, weights = recipe.model_dump(mode="json"), start and weights_hash(start)
-    return content_name([data_version, settings, minutes, weights, source_hash()])
+    settings, weights = recipe.deciding_weights(), start and weights_hash(start)
+    code = code_hash(*TRAINING_CODE)
+    return content_name([data_version, settings, minutes, weights, start_names or {}, code])

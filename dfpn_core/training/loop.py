@@ -12,6 +12,7 @@ from dfpn_core.data.framing import Framing
 from dfpn_core.detections import Detections
 from dfpn_core.device import Compute, keep_freed_memory
 from dfpn_core.location import CacheSpace
+from dfpn_core.models.folder import ModelFolder
 from dfpn_core.training.budget import steps_within
 from dfpn_core.training.checkpoint import BackgroundSaver, Checkpoints, Snapshot
 from dfpn_core.training.compiling import compile_mode
@@ -36,6 +37,7 @@ class Progress(NamedTuple):
     images_per_second: float
     seconds_left: float
     framing: Framing
+    framing_remark: str | None
     checkpoint_problem: str | None
 
 
@@ -56,7 +58,10 @@ class Run:
         keep_freed_memory()
         self._job, self._team, self._compute = job, team, Compute.choose(job.recipe.precision)
         self._start = job.start.fetched(cache.folder / "fetched") if job.start else None
-        self._data = TrainingData(Dataset.open(job.dataset), job.recipe, cache)
+        earlier = (
+            ModelFolder(self._start).card.framing if self._start and self._start.is_dir() else None
+        )
+        self._data = TrainingData(Dataset.open(job.dataset), job.recipe, cache, earlier)
         self._validator = Validator(self._data, job.recipe, team)
         self._planned_steps = job.recipe.steps or job.recipe.epochs * self._data.order.steps_a_pass
         self._micro_batch = job.recipe.micro_batch or self._fitted_micro_batch()
@@ -141,6 +146,7 @@ class Run:
             images_per_second=self._job.recipe.batch / step_s,
             seconds_left=(self.timeline.steps - self.history.step) * step_s,
             framing=self._data.framing,
+            framing_remark=self._data.views.remark,
             checkpoint_problem=self._saver.problem,
         )
 
@@ -148,7 +154,7 @@ class Run:
         job, compute = self._job, self._compute
         recipe = job.recipe.model_copy(update={"micro_batch": self._micro_batch})
         learner = Learner(
-            starting_detector(recipe, self._data.dataset.classes, self._start),
+            starting_detector(recipe, self._data.dataset.classes, self._start, job.start_names),
             recipe,
             compute,
             self._team,

@@ -5,11 +5,13 @@ from pathlib import Path
 import safetensors.torch
 
 from dfpn_core.data.batches import TrainingData
+from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.splits import choosing_images
 from dfpn_core.detections import Detections
 from dfpn_core.evaluation.curves import best_threshold
-from dfpn_core.evaluation.protocols import detections_on, match_under
+from dfpn_core.evaluation.protocols import detections_on, match_under, score
 from dfpn_core.evaluation.stored import save_detections, val_detections_of
+from dfpn_core.location import Location
 from dfpn_core.models.folder import ModelCard, ModelFolder, SeenImage, write_model
 from dfpn_core.training.history import History
 from dfpn_core.training.job import TrainingJob
@@ -34,16 +36,30 @@ def write_result(
         run_key=job.key,
         step=history.best_step,
         protocol=job.recipe.validation.protocol,
-        metrics=history.best_metrics,
+        metrics={},
     )
-    if choosing := choosing_images(dataset):
-        on_choosing = detections_on(choosing, dataset.split("val"), found)
-        matches = match_under("aerial", choosing, on_choosing, dataset.classes)
-        card.min_score = best_threshold(matches) or card.min_score
-        save_detections(val_detections_of(job.model_folder), found)
-
-    seen = [SeenImage(r.image.sha256, r.stem, r.group) for r in dataset.split("train") + choosing]
+    seen = list(map(SeenImage.of, dataset.split("train") + choosing_images(dataset)))
     if start and start.is_dir():
         seen = list(dict.fromkeys(seen + ModelFolder(start).seen()))
-    weights = safetensors.torch.save(history.best_weights)
-    write_model(job.model_folder, card, weights, seen, history.curves)
+    card = measured(card, dataset, found, job.model_folder)
+    write_model(
+        job.model_folder, card, safetensors.torch.save(history.best_weights), seen, history.curves
+    )
+
+
+def measured(
+    card: ModelCard, dataset: Dataset, found: list[Detections], model: Location
+) -> ModelCard:
+    """With the scores and the threshold that follow from what was `found` on val, which is kept."""
+    if not (val := dataset.split("val")):
+        return card
+    save_detections(val_detections_of(model), found)
+    protocol, choosing = card.recipe.validation.protocol, choosing_images(dataset) or val
+    matches = match_under("aerial", choosing, detections_on(choosing, val, found), dataset.classes)
+    return card.model_copy(
+        update={
+            "protocol": protocol,
+            "metrics": score(val, found, dataset.classes, protocol).metrics,
+            "min_score": best_threshold(matches) or card.min_score,
+        }
+    )

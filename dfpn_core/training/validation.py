@@ -8,7 +8,7 @@ from dfpn_core.data.batches import TrainingData
 from dfpn_core.data.records import Record
 from dfpn_core.data.splits import choosing_images
 from dfpn_core.detections import Detections
-from dfpn_core.evaluation.protocols import score, score_part
+from dfpn_core.evaluation.protocols import common_ap, detections_on, score
 from dfpn_core.evaluation.scores import Metrics
 from dfpn_core.inference.predictor import Predictor
 from dfpn_core.models.contract import Detector
@@ -21,7 +21,7 @@ _TRAINED_PER_VALIDATED_PIXEL = 5
 
 class Validation(NamedTuple):
     metrics: Metrics  # On all of val.
-    choice: float  # AP on the images that may choose between epochs.
+    choice: float  # The common classes' AP, on the images that may choose between epochs.
     found: list[Detections]
 
 
@@ -40,15 +40,13 @@ class Validator:
         found = self.detect(detector, self.records)
         scores = score(self.records, found, dataset.classes, protocol)
         choosing = choosing_images(dataset)
-        choice = score_part(choosing, self.records, found, dataset.classes, protocol)
+        choice = common_ap(choosing, detections_on(choosing, self.records, found), dataset.classes)
         return Validation(scores.metrics, choice, found)
 
     def choice(self, detector: Detector) -> float:
         """The same figure as a whole validation's `choice`, for less work."""
-        dataset, protocol = self._data.dataset, self._recipe.validation.protocol
-        choosing = choosing_images(dataset)
-        found = self.detect(detector, choosing)
-        return score_part(choosing, choosing, found, dataset.classes, protocol)
+        choosing = choosing_images(self._data.dataset)
+        return common_ap(choosing, self.detect(detector, choosing), self._data.dataset.classes)
 
     def detect(self, detector: Detector, records: list[Record]) -> list[Detections]:
         data, team = self._data, self._team

@@ -1,19 +1,21 @@
 """Commands about data."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from dfpn_core.errors import UserError
 from pipelines.cli import options
+from pipelines.cli.reading import reads_sources
+
+if TYPE_CHECKING:
+    from dfpn_core.data.ingest.options import IngestOptions
 
 
+@reads_sources
 def ingest(
+    reading: "IngestOptions",
     sources: options.SourceArguments,
-    format_: options.Format = None,
-    group: options.Group = None,
-    rename: options.Rename = None,
-    ignore: options.Ignore = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Check labelled images and store them as a dataset version."""
@@ -22,11 +24,13 @@ def ingest(
     from pipelines.cli.watch import watching
 
     with watching():
-        data = ingest(sources, options.reading(format_, group, rename, ignore))
+        data = ingest(sources, reading)
     options.show(data, print_data, as_json)
 
 
+@reads_sources
 def stats(
+    reading: "IngestOptions",
     sources: options.SourceArguments,
     split: Annotated[
         options.SplitName | None, typer.Option(help="By default, all of them.")
@@ -46,5 +50,5 @@ def stats(
     if sheet and not sheet.lower().endswith((".jpg", ".jpeg", ".png")):
         raise UserError("--sheet must end in .jpg or .png.")
     with watching():
-        described = stats(ingest(sources), split, Location.of(sheet) if sheet else None)
+        described = stats(ingest(sources, reading), split, Location.of(sheet) if sheet else None)
     options.show(described, print_statistics, as_json)

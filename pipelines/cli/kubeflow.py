@@ -15,9 +15,11 @@ from dfpn_core import DEFAULT_FLOOR, DEFAULT_MARGIN
 from dfpn_core.errors import UserError
 from pipelines import CLUSTER_RECIPES, DEFAULT_IMAGE, DEFAULT_MAX_HOURS
 from pipelines.cli import options
+from pipelines.cli.reading import reads_sources
 from pipelines.parameters import Parameters
 
 if TYPE_CHECKING:
+    from dfpn_core.data.ingest.options import IngestOptions
     from pipelines.pods import Pods
 
 app = typer.Typer(help="The graph, on Kubeflow Pipelines.", no_args_is_help=True)
@@ -79,7 +81,9 @@ def compile_(
 @app.command(
     "schedule", help="Retrain at the times that --cron gives. Repeating it updates the schedule."
 )
+@reads_sources
 def launch(
+    reading: "IngestOptions",
     context: typer.Context,
     data: options.Sources,
     cron: Annotated[str | None, typer.Option(help="For schedule: five fields, in UTC.")] = None,
@@ -89,10 +93,6 @@ def launch(
     workers: options.Workers = 1,
     name: options.Name = "dfpn",
     fresh: options.Fresh = False,
-    format_: options.Format = None,
-    group: options.Group = None,
-    rename: options.Rename = None,
-    ignore: options.Ignore = None,
     floor: options.Floor = DEFAULT_FLOOR,
     margin: options.Margin = DEFAULT_MARGIN,
     host: Host = None,
@@ -121,9 +121,17 @@ def launch(
             f"--minutes would not fit in a run's {max_hours:g} hours. Raise --max-hours."
         )
     recipes = list(map(_portable, recipes))
-    reading = options.reading(format_, group, rename, ignore).model_dump_json()
     parameters = Parameters(
-        data, recipes, overrides, minutes or 0.0, workers, name, fresh, reading, floor, margin
+        data,
+        recipes,
+        overrides,
+        minutes or 0.0,
+        workers,
+        name,
+        fresh,
+        reading.model_dump_json(),
+        floor,
+        margin,
     )
     plans = [{"recipe": one.name, "gpus": workers, "global_batch": one.batch} for one in settings]
     for plan in plans:

@@ -92,6 +92,20 @@ def release(
     _show(name, _champions(name).release(reason), as_json)
 
 
+@app.command()
+def retire(
+    reason: Reason,
+    source: Annotated[list[str] | None, typer.Option(help="A source or site. Repeatable.")] = None,
+    class_: Annotated[list[str] | None, typer.Option("--class", help="Repeatable.")] = None,
+    name: options.Name = "dfpn",
+    as_json: options.AsJson = False,
+) -> None:
+    """Let the next champion do without a source or a class that this one knows."""
+    from components.retire import retire
+
+    _show(name, retire(name, source or [], class_ or [], reason), as_json)
+
+
 def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
     """Serve MLflow's pages on this machine's loopback."""
     from components.downloads import without_secrets

@@ -12,41 +12,16 @@ from dfpn_core.errors import UserError
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-    from dfpn_core.data.ingest.options import IngestOptions
     from dfpn_core.recipe import Recipe
 
 SOURCE_HELP = "A folder or zip of labelled images, its URL, or an ingested version. Repeatable."
 MODEL_HELP = "A model folder, models:/NAME@ALIAS or models:/NAME/VERSION."
-_READING, _GATE = "Reading sources", "Promotion"
+_GATE = "Promotion"
 
 Sources = Annotated[list[str], typer.Option("--data", metavar="SRC", help=SOURCE_HELP)]
 SourceArguments = Annotated[list[str], typer.Argument(metavar="SRC...", help=SOURCE_HELP)]
 ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help=MODEL_HELP)]
 SplitName = Literal["train", "val", "test"]
-Format = Annotated[
-    Literal["coco", "uavdt", "visdrone", "voc", "yolo"] | None,
-    typer.Option("--format", help="For a source that has several.", rich_help_panel=_READING),
-]
-Group = Annotated[
-    str | None,
-    typer.Option(
-        metavar="REGEX", help="Finds an image's flight in its path.", rich_help_panel=_READING
-    ),
-]
-Rename = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="OLD=NEW", help="Rename or merge classes. Repeatable.", rich_help_panel=_READING
-    ),
-]
-Ignore = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="CLASS",
-        help="Make its boxes ignored regions. Repeatable.",
-        rich_help_panel=_READING,
-    ),
-]
 OneRecipe = Annotated[str | None, typer.Option("--recipe", help="A recipe's name or YAML file.")]
 Recipes = Annotated[
     list[str] | None, typer.Option("--recipe", help="A recipe's name or YAML file. Repeatable.")
@@ -89,21 +64,6 @@ def default_recipe() -> str:
     import torch
 
     return "dfpn-m" if torch.cuda.is_available() else "dfpn-n"
-
-
-def reading(
-    format_: Any, group: str | None, rename: list[str] | None, ignore: list[str] | None
-) -> "IngestOptions":
-    from dfpn_core.data.ingest.options import IngestOptions
-
-    pairs = [pair.rpartition("=") for pair in rename or []]
-    if not all(old and new for old, _, new in pairs):
-        raise UserError("--rename takes OLD=NEW. For example: --rename van=car")
-    options = IngestOptions(
-        format=format_, group=group, rename={old: new for old, _, new in pairs}, ignore=ignore or []
-    )
-    options.group_pattern()
-    return options
 
 
 def checked_recipes(

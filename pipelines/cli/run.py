@@ -5,7 +5,7 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,13 +13,19 @@ from components import GENERATED_SCENES
 from dfpn_core import DEFAULT_FLOOR, DEFAULT_MARGIN
 from dfpn_core.errors import ServiceError, UserError
 from pipelines.cli import options
+from pipelines.cli.reading import reads_sources
 from pipelines.parameters import Parameters
+
+if TYPE_CHECKING:
+    from dfpn_core.data.ingest.options import IngestOptions
 
 _DEMO_STEPS = 250
 _DEMO_SEARCH = "search={onset_shares: [0.8], weights: [2, 3]}"
 
 
+@reads_sources
 def run(
+    reading: "IngestOptions",
     data: Annotated[
         list[str] | None,
         typer.Option(metavar="SRC", help=f"{options.SOURCE_HELP} Without it, runs the demo."),
@@ -30,10 +36,6 @@ def run(
     workers: options.Workers = 1,
     name: Annotated[str | None, typer.Option(help="The registered model's name.")] = None,
     fresh: options.Fresh = False,
-    format_: options.Format = None,
-    group: options.Group = None,
-    rename: options.Rename = None,
-    ignore: options.Ignore = None,
     floor: options.Floor = DEFAULT_FLOOR,
     margin: options.Margin = DEFAULT_MARGIN,
     as_json: options.AsJson = False,
@@ -49,9 +51,17 @@ def run(
     if name is None:
         name = "dfpn-demo" if is_demo else "dfpn"
     sources = data or [GENERATED_SCENES]
-    reading = options.reading(format_, group, rename, ignore).model_dump_json()
     parameters = Parameters(
-        sources, recipes, overrides, minutes or 0.0, workers, name, fresh, reading, floor, margin
+        sources,
+        recipes,
+        overrides,
+        minutes or 0.0,
+        workers,
+        name,
+        fresh,
+        reading.model_dump_json(),
+        floor,
+        margin,
     )
     _execute(parameters, is_demo, as_json)
 

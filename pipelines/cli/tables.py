@@ -10,6 +10,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from dfpn_core.data.records import is_flight
 from dfpn_core.evaluation.scores import Metrics, Scores, percent, points
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _HEADLINE = ("AP", "AP50", "AP75")
 _BY_SIZE = {"APt": "tiny", "APs": "small", "APm": "medium", "APl": "large"}
+_FLIGHTS_SHOWN = 8
 _UNCUT_WIDTH = 200  # Where there is no terminal to fit.
 
 
@@ -44,8 +46,13 @@ def print_data(data: DataSummary) -> None:
     ]
     print_table(("split", "images", "without objects", "objects", "ignored regions"), rows)
     val, test = (data.splits[split].sharing_group_with_train for split in ("val", "test"))
-    rule = f"Grouped by {data.grouped_by}: " if data.grouped_by else ""
-    print(f"{rule}{val} val and {test} test images share a group with train.")
+    if len(data.sources) > 1:
+        print(f"Sources: {', '.join(data.sources)}")
+    rule = f"Grouped by {data.grouped_by}. " if data.grouped_by else ""
+    verb = "share" if data.flights_known else "may share"
+    print(f"{rule}{val} val and {test} test images {verb} a flight with train.")
+    if not data.flights_known:
+        print("If the images' paths tell their flights, --group REGEX finds them.")
     if data.unlabelled:
         print(f"{data.unlabelled} unlabelled images were left out.")
 
@@ -120,6 +127,8 @@ def print_search(search: Search) -> None:
 
 def print_scores(scores: Scores) -> None:
     print(f"Protocol {scores.protocol}, {scores.images} images")
+    if scores.seen_images:
+        print(f"{scores.seen_images} more were left out, since the model was trained on them.")
     names = (*_HEADLINE, *_BY_SIZE)
     rows = [("all", sum(scores.objects.values()), *_percents(scores.metrics, names))]
     rows += [
@@ -133,6 +142,29 @@ def print_scores(scores: Scores) -> None:
             if name not in names
         )
     )
+    _print_parts({"AP": scores})
+
+
+def _print_parts(columns: dict[str, Scores]) -> None:
+    """By source, and the weakest flights. Each column is a model's AP on the same images."""
+    for title, field in ("source", "sources"), ("flight", "groups"):
+        first, *_ = parts = [getattr(scores, field) for scores in columns.values()]
+        names = [name for name in first if field == "sources" or is_flight(name)]
+        if field == "groups" and len(names) > _FLIGHTS_SHOWN:
+            scored = (name for name in names if first[name]["AP"] is not None)
+            names = sorted(scored, key=lambda name: first[name]["AP"])[:_FLIGHTS_SHOWN]
+            title = "weakest flights"
+        if len(names) > 1:
+            rows = [
+                (
+                    name,
+                    first[name]["images"],
+                    first[name]["objects"],
+                    *(percent(p[name]["AP"]) for p in parts),
+                )
+                for name in names
+            ]
+            print_table((title, "images", "objects", *columns), rows)
 
 
 def print_outcome(outcome: Outcome) -> None:
@@ -153,7 +185,17 @@ def print_outcome(outcome: Outcome) -> None:
             for model, on, s in rows
         ],
     )
+    if outcome.held_out:
+        if rare := [
+            c
+            for c, n in outcome.held_out[outcome.version].objects.items()
+            if n and c not in outcome.counted
+        ]:
+            print(f"The held-out means leave out what is rare or new: {', '.join(rare)}.")
+        _print_parts({f"AP of {version}": scores for version, scores in outcome.held_out.items()})
     print(f"{'Unchanged' if outcome.unchanged else outcome.verdict.capitalize()}. {outcome.reason}")
+    for line in outcome.advice:
+        print(f"- {line}")
     print(f"Model: {next(c.model for c in outcome.candidates if c.version == outcome.version)}")
     print(f"Report: {outcome.report}")
     if outcome.champion:

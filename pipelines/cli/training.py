@@ -2,14 +2,20 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pipelines.cli import options
+from pipelines.cli.reading import reads_sources
+
+if TYPE_CHECKING:
+    from dfpn_core.data.ingest.options import IngestOptions
 
 
+@reads_sources
 def train(
+    reading: "IngestOptions",
     data: options.Sources,
     recipe: options.OneRecipe = None,
     overrides: options.Overrides = None,
@@ -31,12 +37,14 @@ def train(
 
     with watching():
         trained = train(
-            ingest(data), settings, Training(minutes=minutes, workers=workers, fresh=fresh)
+            ingest(data, reading), settings, Training(minutes=minutes, workers=workers, fresh=fresh)
         )
     options.show(trained, print_trained, as_json)
 
 
+@reads_sources
 def tune(
+    reading: "IngestOptions",
     data: options.Sources,
     recipe: options.OneRecipe = None,
     overrides: options.Overrides = None,
@@ -67,7 +75,7 @@ def tune(
 
     with watching():
         training = Training(minutes=minutes, workers=workers, fresh=fresh)
-        trained = train(ingest(data), with_search(settings), training, name)
+        trained = train(ingest(data, reading), with_search(settings), training, name)
         if out:
             trained = copy_results(trained, out)
     if as_json:

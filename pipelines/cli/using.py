@@ -5,12 +5,16 @@ import sys
 from contextlib import ExitStack
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from dfpn_core.errors import UserError
 from pipelines.cli import options
+from pipelines.cli.reading import reads_sources
+
+if TYPE_CHECKING:
+    from dfpn_core.data.ingest.options import IngestOptions
 
 _ERRORS_SHOWN = 20
 
@@ -22,7 +26,9 @@ class _Format(StrEnum):
     parquet = "parquet"
 
 
+@reads_sources
 def evaluate(
+    reading: "IngestOptions",
     data: options.Sources,
     split: Annotated[options.SplitName, typer.Option()] = "val",
     model: Annotated[str | None, typer.Option(help=options.MODEL_HELP)] = None,
@@ -49,9 +55,9 @@ def evaluate(
     with watching():
         if model and not detections:
             folder = Location.of(out) if out else None
-            scores = score_model(ingest(data), find_model(model), split, protocol, folder)
+            scores = score_model(ingest(data, reading), find_model(model), split, protocol, folder)
         elif detections and not (model or out):
-            scores = score_files(ingest(data), detections, split, protocol)
+            scores = score_files(ingest(data, reading), detections, split, protocol)
         else:
             raise UserError("Give either --model or --detections; --out goes with --model.")
     options.show(scores, print_scores, as_json)

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 
+from components.registry.champions import Entry
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.hashing import content_name
 from dfpn_core.location import Location
@@ -38,14 +39,20 @@ def test_a_format_1_dataset_opens(tmp_path):
     assert (dataset.version, dataset.class_ids, record.source_id) == ("v", (1,), None)
     assert record.labels.undeclared.tolist() == []
 
-    # The same row in format 2.
+    # The same row in format 3.
     again = Dataset.create(
-        Location.of(tmp_path), dataset.classes, [7], [replace(record, source_id=3)]
+        Location.of(tmp_path),
+        dataset.classes,
+        [7],
+        [replace(record, source_id=3, source="yard", judges=True)],
     )
-    assert again.version == "4521d3b01d25d99d"
+    assert again.version == "f0f4164255e42fab"
     stored = pq.read_table(str(again.location))
-    assert stored.to_pylist() == [row | {"source_id": "3", "undeclared": []}]
-    header = {"format": 2, "version": again.version, "classes": ["car"], "class_ids": [7]}
+    assert stored.to_pylist() == [
+        row | {"source_id": "3", "undeclared": [], "source": 0, "judges": True}
+    ]
+    header = {"format": 3, "version": again.version, "classes": ["car"], "class_ids": [7]}
+    header["sources"] = ["yard"]
     assert json.loads(stored.schema.metadata[b"dfpn"]) == header
 
 
@@ -71,3 +78,13 @@ def test_an_earlier_card_keeps_every_value_and_its_direct_boxes(tmp_path, format
     card = ModelFolder(tmp_path).card
     assert json.loads(card.model_dump_json(exclude_unset=True)) == json.loads(text)
     assert card.recipe.model.kind == "dmffpn" or card.recipe.model.box_head == "direct"
+
+
+def test_an_earlier_list_of_seen_images_and_an_earlier_ledger_entry_open(tmp_path):
+    (tmp_path / "seen.json").write_text('[{"sha256": "ab", "stem": "a", "group": "g"}]')
+    assert ModelFolder(tmp_path).seen() == [("ab", "a", "g", None, None)]
+    entry = Entry.model_validate_json(
+        '{"format": 1, "number": 2, "version": 1, "action": "rolled back", "reason": "Why.", '
+        '"time": "2026-12-01T02:00:00Z"}'
+    )
+    assert (entry.holds, entry.retired_sources, entry.retired_classes) == (True, [], [])

@@ -39,7 +39,7 @@ def test_capacity_is_what_the_autoscaler_may_start(on_head, manifests):
     assert below(cluster, "replicas") == [0]
     on_head("create", "--filename=-", body=cluster)
     has_gpus = "nvidia.com/gpu" in json.dumps(cluster)
-    assert shape_of(2) == (Shape(2, 7, 1, teams=4) if has_gpus else Shape(2, 7, 0, teams=2))
+    assert shape_of(2) == Shape(2, 7, int(has_gpus), teams=4 if has_gpus else 2)
     with pytest.raises(UserError, match=f"at most {8 if has_gpus else 28} on this cluster"):
         shape_of(29)
 

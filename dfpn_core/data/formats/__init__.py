@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Literal
 
 from dfpn_core.data.formats import coco, uavdt, visdrone, voc, yolo
+from dfpn_core.data.formats.agreement import disagreement
 from dfpn_core.data.formats.pairing import Images
 from dfpn_core.data.formats.source import Annotation, Read, Source
 from dfpn_core.data.listing import File, Listing
@@ -15,14 +16,42 @@ _FORMATS = {"coco": coco, "uavdt": uavdt, "visdrone": visdrone, "voc": voc, "yol
 
 
 def read_source(
-    listing: Listing, read: Read = File.read, chosen: FormatName | None = None
+    listing: Listing,
+    read: Read = File.read,
+    preferred: FormatName | None = None,
+    is_bare: bool = False,
 ) -> Source:
-    """Every image of the source comes back with an annotation, or among the skipped."""
-    images = Images(listing)
-    name, files = _recognise(listing, images, read, chosen)
-    reader = _FORMATS[name]
-    source: Source = reader.read_labels(files, listing, images, read)
+    """Every image of the source comes back with an annotation, or among the skipped.
 
+    It `is_bare` if it may be images alone.
+    """
+    images = Images(listing)
+    found = {
+        n: files for n, r in _FORMATS.items() if (files := r.label_files(listing, images, read))
+    }
+    if preferred and preferred in found:
+        found = {preferred: found[preferred]}
+    if not images.all or not (found or is_bare):
+        raise _nothing_in(listing)
+    sources = [_read(name, files, listing, images, read) for name, files in found.items()]
+    sources = sources or [_read("yolo", [], listing, images, read)]
+    # The fullest, and among those the format that can say the most.
+    best = max(sources, key=lambda source: sum(len(one.rows) > 0 for one in source.annotations))
+    for other in sources:
+        if other is not best and (image := disagreement(best, other)):
+            both = (f"{one.format} ({found[one.format][0].path})" for one in (best, other))
+            raise UserError(
+                f"{listing.origin} has labels in more than one format, {' and '.join(both)}, which "
+                f"differ on {image.path}. Choose one, as with --format {best.format}; or if they "
+                "are in different folders, give each as a source."
+            )
+    return best
+
+
+def _read(name: str, files: list[File], listing: Listing, images: Images, read: Read) -> Source:
+    reader, folders = _FORMATS[name], images.folders
+    source: Source = reader.read_labels(files, listing, images, read)
+    source.format = name
     described = {annotation.image for annotation in source.annotations}
     skipped = {file for file, _ in source.skipped}
     source.annotations += [
@@ -31,29 +60,22 @@ def read_source(
         if image not in described and str(image) not in skipped
     ]
     for annotation in source.annotations:
-        annotation.flight = images.folders.flight(annotation.image.folder)
+        annotation.flight = folders.flight(annotation.image.folder)
+        annotation.scope = annotation.scope or folders.scope(annotation.image.folder)
     if hasattr(reader, "split_lists"):
         reader.split_lists(listing, images, read, source).apply(source)
+    for annotation in source.annotations:  # A folder of label files alone is no site.
+        if annotation.flight[: len(annotation.scope)] != annotation.scope:
+            annotation.scope = ()
     return source
 
 
-def _recognise(
-    listing: Listing, images: Images, read: Read, chosen: FormatName | None
-) -> tuple[str, list[File]]:
-    wanted = {chosen: _FORMATS[chosen]} if chosen else _FORMATS
-    found = {n: files for n, r in wanted.items() if (files := r.label_files(listing, images, read))}
-    if not found or not images.all:
-        suffixes = Counter(file.suffix or "(no suffix)" for file in listing.files)
-        content = ", ".join(f"{count} {suffix}" for suffix, count in suffixes.most_common(5))
-        raise UserError(
-            f"{listing.origin} holds no labelled images that dfpn reads. "
-            f"Found: {content or 'no files'}. "
-            f"Expected: {'; or '.join(reader.LAYOUT for reader in wanted.values())}."
-        )
-    if len(found) > 1:
-        examples = " and ".join(f"{name} ({files[0]})" for name, files in found.items())
-        raise UserError(
-            f"{listing.origin} has labels in more than one format: {examples}. "
-            f"Choose one with --format {min(found)}."
-        )
-    return found.popitem()
+def _nothing_in(listing: Listing) -> UserError:
+    suffixes = Counter(file.suffix or "(no suffix)" for file in listing.files)
+    content = ", ".join(f"{count} {suffix}" for suffix, count in suffixes.most_common(5))
+    return UserError(
+        f"{listing.origin} holds no labelled images that dfpn reads. "
+        f"Found: {content or 'no files'}. "
+        f"Expected: {'; or '.join(reader.LAYOUT for reader in _FORMATS.values())}. "
+        "For images that show nothing, add --unlabelled background."
+    )

@@ -60,7 +60,7 @@ def label_files(listing: Listing, images: Images, read: Read) -> list[File]:
 
 
 def read_labels(files: list[File], listing: Listing, images: Images, read: Read) -> Source:
-    source = Source("annotation")
+    source = Source("annotation", lists_images=True)
     claims: dict[File, list[Annotation]] = defaultdict(list)
     for file in files:
         for annotation in _annotations(file, _parse(file, read), images, source):
@@ -79,6 +79,7 @@ def read_labels(files: list[File], listing: Listing, images: Images, read: Read)
                 "Keep one description of each image."
             )
         source.annotations += rivals
+    source.lists_classes = bool(source.classes)
     return source
 
 
@@ -120,6 +121,7 @@ def _annotations(
             as_rows(rows[str(entry["id"])]),
             stated_size=(width, height) if width and height else None,
             source_id=entry["id"],
+            scope=images.folders.flight(file.folder) if split_of_file(file.stem) else (),
         )
 
 

@@ -1,15 +1,36 @@
 """Splits that are given as lists of images, as Pascal VOC, Darknet and Ultralytics give them."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations
 
+from dfpn_core.data.formats.names import is_split_word, split_of_file
 from dfpn_core.data.formats.pairing import Images, UnpairedError
 from dfpn_core.data.formats.source import Read, Source, text_of
 from dfpn_core.data.listing import File
 from dfpn_core.data.records import SPLITS, Split
+from dfpn_core.errors import UserError
+
+
+def without_alternatives(files: Iterable[File], source: Source) -> Iterator[tuple[File, Split]]:
+    """The lists among `files`, and their splits. test1.txt is an alternative to test.txt."""
+    rivals = defaultdict(list)
+    for file in files:
+        if split := split_of_file(file.stem):
+            rivals[file.folder, split, "trainval" in file.stem.lower()].append(file)
+    for (_, split, _), own in rivals.items():
+        plain = [file for file in own if is_split_word(file.stem)]
+        if plain and (others := [file.name for file in own if file not in plain]):
+            source.notes.append(f"{plain[0].path} gives {split}, and not {', '.join(others)}.")
+        elif not plain and len({re.sub("[0-9]", "", file.stem) for file in own}) < len(own):
+            raise UserError(
+                f"{own[0]} and {own[1].name} look like two ways to choose {split}. Name the one "
+                f"that you mean {split}.txt, or join them under that name."
+            )
+        yield from ((file, split) for file in plain or own)
 
 
 class SplitLists:
@@ -52,6 +73,9 @@ class SplitLists:
         annotations, source.annotations = source.annotations, []
         for annotation in annotations:
             image = annotation.image
+            if image in self._listed or image in self._trainval:
+                own = max((p for p in prefixes if image.path.startswith(p)), key=len, default="")
+                annotation.scope = self._images.folders.flight(own) or annotation.scope
             if listed := self._listed.get(image):
                 source.annotations += [replace(annotation, split=split) for split in sorted(listed)]
             elif image in self._trainval:

@@ -4,6 +4,7 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Iterable
+from itertools import takewhile
 
 from dfpn_core.data.records import Split
 
@@ -45,6 +46,7 @@ class Folders:
         self._prefixes = {None, *(prefix for prefix, count in uses.items() if count > 1)}
         self.split = functools.cache(self._split)
         self.flight = functools.cache(self._flight)
+        self.scope = functools.cache(self._scope)
         self.whole_split = self.split(source_name)
 
     def _split(self, folder: str) -> Split | None:
@@ -59,11 +61,20 @@ class Folders:
         """The parts of `folder` that name neither a kind nor a split."""
         return tuple(part for part in essence(folder) if not self.split(part))
 
+    def _scope(self, folder: str) -> tuple[str, ...]:
+        """The parts of `folder` above the split that it names; none if it names none."""
+        above = takewhile(lambda part: not self.split(part), essence(folder))
+        return tuple(above) if self.split(folder) else ()
+
 
 def split_of_file(stem: str) -> Split | None:
     """The one split that a list's or a COCO file's name has a word for."""
     splits = {_SPLIT_WORDS.get(word) for word in re.findall("[a-z]+", stem.lower())} - {None}
     return splits.pop() if len(splits) == 1 else None
+
+
+def is_split_word(stem: str) -> bool:
+    return stem.lower() in _SPLIT_WORDS
 
 
 @functools.lru_cache(2**16)

@@ -36,6 +36,7 @@ class Annotation:
     source_id: int | str | None = None
     regions_file: File | None = None  # If regions have a file of their own.
     flight: tuple[str, ...] = ()  # What its folders say besides its split.
+    scope: tuple[str, ...] = ()  # The same for the folder within which its split is given.
 
 
 @dataclass
@@ -44,6 +45,10 @@ class Source:
     classes: list[str] = field(default_factory=list)
     class_ids: dict[str, int] = field(default_factory=dict)  # If results are to use them.
     in_fractions: bool = False  # Of the image's sides, not in pixels.
+    format: str = ""
+    names_classes: bool = True  # Or else they are called by their numbers.
+    lists_classes: bool = True  # So that it says nothing of any other. Or else they were collected.
+    lists_images: bool = False  # So that any other image is not in the set.
     annotations: list[Annotation] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     # Of the skipped, those that suggest a misread if they are many.

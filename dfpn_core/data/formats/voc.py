@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, NoReturn
 from xml.etree import ElementTree
 
-from dfpn_core.data.formats.lists import SplitLists
-from dfpn_core.data.formats.names import split_of_file
+from dfpn_core.data.formats.lists import SplitLists, without_alternatives
 from dfpn_core.data.formats.pairing import Images
 from dfpn_core.data.formats.source import (
     CLASS,
@@ -22,6 +21,7 @@ from dfpn_core.data.listing import File, Listing, composed
 from dfpn_core.data.records import Floats
 
 LAYOUT = "Pascal VOC (one NAME.xml for each NAME.jpg)"
+_LISTS = "/ImageSets/Main"
 
 
 class _Parsed(NamedTuple):
@@ -57,7 +57,9 @@ def read_labels(files: list[File], listing: Listing, images: Images, read: Read)
     for file, image in images.pair(broken, lambda file, reason: None):
         source.reject(image, f"its annotation {file.name} is not readable: {broken[file]}")
 
-    names = {name for file, _ in pairs for name in parsed[file].names} | _mapped(listing, read)
+    mapped = _mapped(listing, read)
+    names = {name for file, _ in pairs for name in parsed[file].names} | mapped
+    source.lists_classes = bool(mapped)
     source.classes = sorted(name for name in names if name.lower() != "dontcare")
     index = {name: number for number, name in enumerate(source.classes)}
     for file, image in pairs:
@@ -70,11 +72,10 @@ def read_labels(files: list[File], listing: Listing, images: Images, read: Read)
 
 def split_lists(listing: Listing, images: Images, read: Read, source: Source) -> SplitLists:
     lists = SplitLists(images)
-    for file in listing.files:
-        scope, found, below = f"/{file.folder}".partition("/ImageSets/Main")
-        # car_train.txt and its like are for classification.
-        if found and not below and file.stem.isalpha() and (split := split_of_file(file.stem)):
-            lists.read(file, split, read, scope.lstrip("/"))
+    # car_train.txt and its like are for classification.
+    files = (f for f in listing.files if f"/{f.folder}".endswith(_LISTS) and f.stem.isalnum())
+    for file, split in without_alternatives(files, source):
+        lists.read(file, split, read, f"/{file.folder}".removesuffix(_LISTS).lstrip("/"))
     return lists
 
 

@@ -58,7 +58,8 @@ def read_labels(files: list[File], listing: Listing, images: Images, read: Read)
             for file, its_rows in zip(table.files, table.by_file(rows), strict=True):
                 split = images.split_of(pairs[file], file)
                 source.annotations.append(Annotation(pairs[file], file, split, its_rows))
-    if not naming:
+    source.names_classes = source.lists_classes = bool(naming)
+    if source.classes and not naming:
         source.notes.append("No file names the classes, so they are called by their numbers.")
     return source
 

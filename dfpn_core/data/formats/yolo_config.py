@@ -4,8 +4,7 @@ from typing import Any
 
 import yaml
 
-from dfpn_core.data.formats.lists import SplitLists
-from dfpn_core.data.formats.names import split_of_file
+from dfpn_core.data.formats.lists import SplitLists, without_alternatives
 from dfpn_core.data.formats.pairing import Images
 from dfpn_core.data.formats.source import Read, Source, text_of
 from dfpn_core.data.listing import File, Listing, composed
@@ -74,9 +73,9 @@ def split_lists(listing: Listing, images: Images, read: Read, source: Source) ->
                     lists.add(below, split, file.folder)
                 placed |= path is not None
     if not placed:
-        for file in texts.values():
-            if not images.has_stem(file.stem) and (named := split_of_file(file.stem)):
-                lists.read(file, named, read, file.folder)
+        loose = (file for file in texts.values() if not images.has_stem(file.stem))
+        for file, named in without_alternatives(loose, source):
+            lists.read(file, named, read, file.folder)
     return lists
 
 

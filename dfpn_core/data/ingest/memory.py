@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dfpn_core.data.formats import LABEL_SUFFIXES
-from dfpn_core.data.ingest.placing import Pins
 from dfpn_core.data.ingest.storing import LARGEST_FILE_BYTES
 from dfpn_core.data.listing import File, Listing
 from dfpn_core.errors import UserError, require_format
@@ -15,19 +14,25 @@ from dfpn_core.hashing import content_name
 from dfpn_core.location import Location
 from dfpn_core.threads import TRANSFER_THREADS, map_ahead
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _SCHEMA = pa.schema(
-    {"path": pa.string(), "stamp": pa.string(), "sha256": pa.string(), "content": pa.binary()}
+    {
+        "path": pa.string(),
+        "stamp": pa.string(),
+        "sha256": pa.string(),
+        "taken": pa.float64(),
+        "content": pa.binary(),
+    }
 )
 
 
 class SourceMemory:
-    """Each image's hash and each remote label file's content, for as long as its stamp holds."""
+    """Each image's hash and time and each remote label file's content, while its stamp holds."""
 
     def __init__(self, store: Location, listing: Listing) -> None:
         self._location = store / "sources" / f"{content_name([listing.origin])}.parquet"
-        self.pins = Pins()
         self.hashes: dict[File, str] = {}
+        self.taken: dict[File, float] = {}
         self._contents: dict[File, bytes] = {}
         with suppress(FileNotFoundError):
             self._recall(listing)
@@ -54,9 +59,10 @@ class SourceMemory:
             [file.path for file in files],
             [file.stamp for file in files],
             list(map(self.hashes.get, files)),
+            list(map(self.taken.get, files)),
             list(map(self._contents.get, files)),
         )
-        header = {"format": FORMAT_VERSION, "pins": self.pins.model_dump()}
+        header = {"format": FORMAT_VERSION}
         table = pa.table(list(columns), schema=_SCHEMA.with_metadata({"dfpn": json.dumps(header)}))
         with self._location.writing() as draft:
             pq.write_table(table, draft)
@@ -66,10 +72,12 @@ class SourceMemory:
             table = pq.ParquetFile(stream).read()
         header = json.loads(table.schema.metadata[b"dfpn"])
         require_format(str(self._location), header["format"], FORMAT_VERSION)
-        self.pins = Pins.model_validate(header["pins"])
+        if header["format"] < FORMAT_VERSION:  # It has no times, so the files are read again.
+            return
         files = {(file.path, file.stamp): file for file in listing.files}
-        for path, stamp, sha256, content in zip(*table.to_pydict().values(), strict=True):
+        for path, stamp, sha256, taken, content in zip(*table.to_pydict().values(), strict=True):
             if (file := files.get((path, stamp))) and sha256:
                 self.hashes[file] = sha256
+                self.taken |= {file: taken} if taken else {}
             elif file:
                 self._contents[file] = content

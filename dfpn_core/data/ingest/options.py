@@ -1,14 +1,15 @@
 """What users may say about how their sources are read."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
 
 from dfpn_core.data.formats import FormatName
-from dfpn_core.data.formats.source import REGION, Source
+from dfpn_core.data.formats.source import REGION
+from dfpn_core.data.ingest.unlabelled import Unlabelled
 from dfpn_core.data.records import Integers
 from dfpn_core.errors import UserError
 
@@ -18,6 +19,7 @@ class IngestOptions(BaseModel):
     group: str | None = None  # A pattern; its first group, or else its match, names the flight.
     rename: dict[str, str] = {}  # Classes that get one name are merged.
     ignore: list[str] = []  # Their boxes become ignored regions.
+    unlabelled: Unlabelled = "auto"  # What becomes of images without an annotation.
 
     def group_pattern(self) -> re.Pattern[str] | None:
         try:
@@ -35,10 +37,14 @@ class Classes(NamedTuple):
     ids: list[int]
     # For each source, its class -> the dataset's. The last entry makes REGION index itself.
     mappings: list[Integers]
+    renamed: dict[str, str]
 
     @classmethod
-    def of(cls, sources: Sequence[Source], options: IngestOptions) -> "Classes":
-        found = list(dict.fromkeys(name for source in sources for name in source.classes))
+    def of(
+        cls, declared: Sequence[tuple[Sequence[str], Mapping[str, int]]], options: IngestOptions
+    ) -> "Classes":
+        """From each source's names, and the ids that it has for them."""
+        found = list(dict.fromkeys(name for own, _ in declared for name in own))
         final = {name: options.rename.get(name, name) for name in found}
         for name in [*options.rename, *(set(options.ignore) - set(final.values()))]:
             if name not in found:
@@ -47,12 +53,11 @@ class Classes(NamedTuple):
         names = list(dict.fromkeys(final.values()))
 
         mappings = [
-            np.array(
-                [*(names.index(final[n]) if n in final else REGION for n in s.classes), REGION]
-            )
-            for s in sources
+            np.array([*(names.index(final[n]) if n in final else REGION for n in own), REGION])
+            for own, _ in declared
         ]
-        own_ids = sources[0].class_ids if len(sources) == 1 else {}
+        own_ids = declared[0][1] if len(declared) == 1 else {}
         ids = {new: own_ids[old] for old, new in reversed(final.items()) if old in own_ids}
         is_usable = len(set(ids.values())) == len(names)
-        return cls(names, [ids[n] if is_usable else i for i, n in enumerate(names, 1)], mappings)
+        numbers = [ids[n] if is_usable else i for i, n in enumerate(names, 1)]
+        return cls(names, numbers, mappings, {old: new for old, new in final.items() if old != new})

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
 from dfpn_core.data.formats import read_source
 from dfpn_core.data.formats.source import Annotation, Source
 from dfpn_core.data.ingest import checks
-from dfpn_core.data.ingest.groups import Member, grouped, labelled, wrapper_of
+from dfpn_core.data.ingest.groups import Member, complete, grouped
 from dfpn_core.data.ingest.memory import SourceMemory
 from dfpn_core.data.ingest.options import IngestOptions
-from dfpn_core.data.ingest.placing import fill_splits
 from dfpn_core.data.ingest.storing import Inspection
+from dfpn_core.data.ingest.twins import Arrival
+from dfpn_core.data.ingest.unlabelled import labelled
 from dfpn_core.data.listing import File, Listing
 from dfpn_core.data.records import Integers, Record, StoredImage
 from dfpn_core.errors import UserError
@@ -22,43 +23,27 @@ from dfpn_core.location import Location
 Catalogue = Mapping[str, StoredImage]
 
 
-class Placed(NamedTuple):
-    record: Record
-    file: File
-    source: Source
-
-
 @dataclass
 class Part:
     origin: str
+    name: str
     memory: SourceMemory
     source: Source
     members: list[Member]
-    wrapper: list[str]
 
     @classmethod
-    def read(
-        cls, listing: Listing, store: Location, options: IngestOptions, is_alone: bool
-    ) -> "Part":
+    def read(cls, listing: Listing, store: Location, options: IngestOptions) -> "Part":
         """Its labels. No image is opened yet, so a misread source is refused quickly."""
         memory = SourceMemory(store, listing)
-        source = read_source(listing, memory.read, options.format)
+        source = read_source(
+            listing, memory.read, options.format, options.unlabelled == "background"
+        )
         checks.require_few_boxes(source.annotations)
-        wrapper = (
-            wrapper_of(source.annotations) if memory.pins.wrapper is None else memory.pins.wrapper
-        )
-        video = "video" if is_alone else listing.name
-        members = labelled(
-            grouped(source.annotations, options.group_pattern(), wrapper, video), source
-        )
-        if not members:
+        members = grouped(source.annotations, options.group_pattern())
+        if not (members := labelled(members, source, options.unlabelled)):
             file, reason = source.skipped[0]
             raise UserError(f"{listing.origin} holds no usable labelled image. {file}: {reason}.")
-        if implied := sum(member.annotation.file is None for member in members):
-            source.notes.append(
-                f"{implied} images have no labels, in groups that do. They count as background."
-            )
-        return cls(listing.origin, memory, source, members, wrapper)
+        return cls(listing.origin, listing.name, memory, source, members)
 
     def unknown_files(self, catalogue: Catalogue) -> list[File]:
         """The images that are new, have changed, or have gone from the shards."""
@@ -67,37 +52,35 @@ class Part:
         return sorted(unknown, key=lambda file: file.path)
 
     def learn(self, files: Sequence[File], inspections: Sequence[Inspection]) -> None:
-        for file, (sha256, problem) in zip(files, inspections, strict=True):
+        for file, (sha256, problem, taken) in zip(files, inspections, strict=True):
             if sha256:
                 self.memory.hashes[file] = sha256
             else:
                 self.memory.hashes.pop(file, None)
                 self.source.reject(file, problem)
+            if taken:
+                self.memory.taken[file] = taken
 
-    def records(
-        self, catalogue: Catalogue, mapping: Integers, classes: int, keep_ids: bool
-    ) -> Iterator[Placed]:
-        """`mapping` gives the dataset's class, one of `classes`, for each of the source's."""
+    def arrivals(
+        self, catalogue: Catalogue, mapping: Integers, classes: int, names: Mapping[str, str]
+    ) -> Iterator[Arrival]:
+        """`mapping` takes its classes to the dataset's, and `names` has a name for each site."""
         source, usable = self.source, dict(self._usable(catalogue))
-        members, images = [self.members[number] for number in usable], list(usable.values())
+        self.members, images = [self.members[number] for number in usable], list(usable.values())
         checks.require_sound(
-            source.rejected, len(source.rejected) + len(members), "images", self.origin
+            source.rejected, len(source.rejected) + len(images), "images", self.origin
         )
-        if fill_splits(members, self.memory.pins):
-            self.memory.pins.wrapper = self.wrapper
-            source.notes.append(f"{self.origin} gives no val split, so one was made by group.")
+        complete(self.members, self.memory.taken)
 
-        annotations = [member.annotation for member in members]
-        undeclared = np.setdiff1d(np.arange(classes), mapping)
+        annotations = [member.annotation for member in self.members]
+        undeclared = np.setdiff1d(np.arange(classes if source.lists_classes else 0), mapping)
         boxes = len(source.rejected_boxes) + sum(len(annotation.rows) for annotation in annotations)
         labels = list(checks.checked_labels(annotations, images, source, mapping, undeclared))
         checks.require_sound(source.rejected_boxes, boxes, "boxes", self.origin)
-        for member, one, image, own in zip(members, annotations, images, labels, strict=True):
-            source_id = one.source_id if keep_ids else None
-            record = Record(
-                _name(one), member.split or "train", member.group, image, own, source_id
-            )
-            yield Placed(record, one.image, source)
+        for member, one, image, own in zip(self.members, annotations, images, labels, strict=True):
+            place = member.split or "train", member.group
+            record = Record(_name(one), *place, image, own, one.source_id, names[member.site])
+            yield Arrival(record, False, partial(source.skip, one.image))
 
     def _usable(self, catalogue: Catalogue) -> Iterator[tuple[int, StoredImage]]:
         for number, member in enumerate(self.members):

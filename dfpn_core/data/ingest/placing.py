@@ -1,59 +1,130 @@
-"""Giving every image a split."""
+"""Making a val split where a source gives none, and keeping half of val for the gate."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Literal
 
-from pydantic import BaseModel
-
-from dfpn_core.data.ingest.groups import Member
-from dfpn_core.data.records import Split, in_sequence
+from dfpn_core.data.records import Record, in_sequence
 from dfpn_core.hashing import hash_fraction
 
-_VAL_SHARE = 0.2
+# `val` becomes one of the last two if its source has no test split.
+Place = Literal["train", "val", "choosing", "judging"]
+Places = dict[str, Place]  # By an image's hash.
+
+_VAL_SHARE, _SMALLEST_HALF = 0.2, 0.3
+_MANY_FLIGHTS = 8
+_LARGEST_HELD_OUT = 0.25  # Of a source's images. A larger flight is too much never to learn.
 
 
-class Pins(BaseModel):
-    """Exceptions to the hash, made for a source too small for it and kept as that source grows."""
+def place(records: Sequence[Record], earlier: Places) -> tuple[list[Record], Places]:
+    """One source's records with their splits and roles, and the places that this had to choose.
 
-    groups: dict[str, Split] = {}
-    val_images: list[str] = []
-    wrapper: list[str] | None = None  # A lone flight's folder, whose images were split one by one.
-
-
-def fill_splits(members: Sequence[Member], pins: Pins) -> bool:
-    """Honour the given splits. The rest is `train`, less a hashed `val` if none was given.
-
-    Returns whether a `val` was made. New exceptions are added to `pins`.
+    Given splits stay, and so do `earlier` choices.
     """
-    open_ = [member for member in members if member.split in (None, "train")]
-    if any(member.split == "val" for member in members) or len(open_) < 2:
-        for member in open_:
-            member.split = "train"
-        return False
-
-    draws = {group: hash_fraction("split", group) for group in {m.group for m in open_}}
-    _place(open_, draws, pins)
-    useful: dict[str, list[Member]] = defaultdict(list)
-    for member in [m for m in open_ if len(m.annotation.rows)] or open_:
-        useful[member.group].append(member)
-    sides = {member.split for group in useful.values() for member in group}
-    if sides == {"train"} and len(useful) > 1:
-        pins.groups[min(useful, key=draws.__getitem__)] = "val"
-    elif sides == {"val"} and len(useful) > 1:
-        pins.groups[max(useful, key=draws.__getitem__)] = "train"
-    elif len(sides) == 1:
-        # One sequence: its end is the least like the rest.
-        ((group, frames),) = useful.items()
-        paths = sorted((member.annotation.image.path for member in frames), key=in_sequence)
-        pins.groups[group] = "train"
-        pins.val_images += paths[1:][-max(1, round(_VAL_SHARE * len(paths))) :]
-    _place(open_, draws, pins)
-    return any(member.split == "val" for member in open_)
+    train, val, test = ([r for r in records if r.split == s] for s in ("train", "val", "test"))
+    places = {key: earlier[key] for r in val or train if (key := r.image.sha256) in earlier}
+    if val:
+        places = {key: "val" if own == "train" else own for key, own in places.items()}
+    elif len(train) > 1:
+        _make_val(train, places)
+        val = [r for r in train if places[r.image.sha256] != "train"]
+        train = [r for r in train if places[r.image.sha256] == "train"]
+    # A test split without objects may only lack its labels, unless the whole source is background.
+    has_test = _has_objects(test) or bool(test and not _has_objects(records))
+    if not has_test:
+        _halve(val, {record.group for record in train}, places)
+    val = [
+        replace(r, split="val", judges=not has_test and places[r.image.sha256] == "judging")
+        for r in val
+    ]
+    return [*train, *val, *(replace(r, judges=has_test) for r in test)], places
 
 
-def _place(members: Sequence[Member], draws: dict[str, float], pins: Pins) -> None:
-    val_images = set(pins.val_images)
-    for member in members:
-        hashed: Split = "val" if draws[member.group] < _VAL_SHARE else "train"
-        is_pinned = member.annotation.image.path in val_images
-        member.split = "val" if is_pinned else pins.groups.get(member.group, hashed)
+def _make_val(records: Sequence[Record], places: Places) -> None:
+    """A fifth: whole flights where there are many, and otherwise the end of each."""
+    flights = _flights(records, "split")
+    is_many, owed = len(flights) >= _MANY_FLIGHTS, 0.0
+    lacking = _VAL_SHARE * len(records) - sum(own != "train" for own in places.values())
+    unplaced = [record for record in records if record.image.sha256 not in places]
+    whole = []
+    for flight in flights:
+        new = [r.image.sha256 for r in flight if r.image.sha256 not in places]
+        sides = {places[key] == "train" for r in flight if (key := r.image.sha256) in places}
+        if len(sides) == 1:
+            held_out = 0 if True in sides else len(new)
+        elif not sides and is_many and len(new) <= _LARGEST_HELD_OUT * len(records):
+            whole.append(new)
+            continue
+        else:
+            owed += _VAL_SHARE * len(new)
+            owed -= (held_out := max(0, min(round(owed), len(new) - (not sides))))
+        lacking -= _hold_out(new, held_out, places)
+    for new in whole:
+        lacking -= _hold_out(new, len(new) if len(new) < 2 * lacking else 0, places)
+
+    # Each side needs an object. What was just placed moves first.
+    useful = [r for r in sorted(records, key=_in_order) if _has_objects([r])]
+    on_train = {places[record.image.sha256] == "train" for record in useful}
+    if len(useful) > 1 and len(on_train) == 1:
+        movable = [r for r in sorted(unplaced, key=_in_order) if _has_objects([r])]
+        if True in on_train:
+            places[(movable or useful)[-1].image.sha256] = "val"
+        else:
+            places[(movable or useful)[0].image.sha256] = "train"
+
+
+def _hold_out(images: Sequence[str], last: int, places: Places) -> int:
+    places |= dict.fromkeys(images, "train")
+    places |= dict.fromkeys(images[len(images) - last :], "val")
+    return last
+
+
+def _halve(val: Sequence[Record], trained_flights: set[str], places: Places) -> None:
+    """A model that is lucky on a flight's frames is lucky on its others, so flights stay whole.
+
+    They are cut in the middle if that leaves a half too small, or if they are so few that each
+    was cut for val already.
+    """
+    flights = _flights(val, "judge")
+    is_cut = len(flights) < _MANY_FLIGHTS and all(f[0].group in trained_flights for f in flights)
+    halves = _halves(flights, places, is_cut)
+    sizes = Counter(halves.values())
+    if min(sizes["choosing"], sizes["judging"]) < _SMALLEST_HALF * len(val):
+        halves = _halves(flights, places, is_cut=True)
+    places |= halves
+
+
+def _halves(flights: Sequence[Sequence[Record]], places: Places, is_cut: bool) -> Places:
+    keys = [[record.image.sha256 for record in flight] for flight in flights]
+    halves = {k: places[k] for some in keys for k in some if places.get(k, "val") != "val"}
+    lead = sum(1 if half == "judging" else -1 for half in halves.values())
+    for flight in sorted(keys, key=len, reverse=True):
+        new, sides = (
+            [k for k in flight if k not in halves],
+            {halves.get(k) for k in flight} - {None},
+        )
+        if is_cut or len(sides) > 1:
+            choosing = (len(new) + (lead > 0)) // 2
+        else:
+            choosing = len(new) if (sides == {"choosing"} if sides else lead > 0) else 0
+        halves |= dict.fromkeys(new[:choosing], "choosing")
+        halves |= dict.fromkeys(new[choosing:], "judging")
+        lead += len(new) - 2 * choosing
+    return halves
+
+
+def _flights(records: Iterable[Record], salt: str) -> list[list[Record]]:
+    """Each in its frames' order, and all in an order that follows from their names."""
+    flights = defaultdict(list)
+    for record in sorted(records, key=_in_order):
+        flights[record.group].append(record)
+    return [flights[name] for name in sorted(flights, key=lambda name: hash_fraction(salt, name))]
+
+
+def _in_order(record: Record) -> tuple[list[str | int], str]:
+    return in_sequence(record.name), record.image.sha256
+
+
+def _has_objects(records: Iterable[Record]) -> bool:
+    return any(len(record.labels.boxes) for record in records)

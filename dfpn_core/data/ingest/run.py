@@ -1,21 +1,27 @@
 """One ingest: reading each source, storing its new images, and writing the version."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from pydantic import BaseModel, ValidationError
 
 from dfpn_core.data.dataset import Dataset, is_whole, shards_of
-from dfpn_core.data.ingest import groups
+from dfpn_core.data.ingest.groups import Evidence, describe_evidence
 from dfpn_core.data.ingest.options import Classes, IngestOptions
-from dfpn_core.data.ingest.part import Part, Placed
+from dfpn_core.data.ingest.part import Part
+from dfpn_core.data.ingest.places import PlaceMemory
+from dfpn_core.data.ingest.placing import place
 from dfpn_core.data.ingest.storing import Storer, store_images
 from dfpn_core.data.ingest.summary import Ingested, SkippedFile
+from dfpn_core.data.ingest.twins import Arrival, without_twins
+from dfpn_core.data.ingest.unlabelled import UNLABELLED
 from dfpn_core.data.listing import Listing
-from dfpn_core.data.records import SPLITS, Record
+from dfpn_core.data.records import Record
+from dfpn_core.errors import UserError
 from dfpn_core.hashing import content_name, source_hash
 from dfpn_core.location import Location
 
@@ -32,49 +38,115 @@ class Ingest:
     on_progress: Callable[..., None] = lambda done, total: None
     storer: Storer = store_images
 
-    def __call__(self, listings: Sequence[Listing]) -> Ingested:
+    def __call__(self, listings: Sequence[Listing], versions: Sequence[Dataset] = ()) -> Ingested:
         """If no file has changed since the same request was last made, nothing is read."""
-        request = content_name([[one.origin for one in listings], self.options.model_dump()])
+        origins = [one.origin for one in listings] + [one.version for one in versions]
+        request = content_name([origins, self.options.model_dump()])
         last, fingerprint = self.store / "sources" / f"{request}.json", _fingerprint(listings)
         with suppress(FileNotFoundError, ValidationError):
             finished = _Finished.model_validate_json(last.read_bytes())
-            is_ours = finished.result.uri.parent.parent == self.store
+            result = finished.result
+            is_same = fingerprint and finished.fingerprint == fingerprint
             if (
-                fingerprint
-                and finished.fingerprint == fingerprint
-                and is_ours
-                and is_whole(finished.result.uri)
+                is_same
+                and result.uri.parent.parent == self.store
+                and is_whole(result.uri, result.sources)
             ):
-                return finished.result
-        result = self._ingest(listings)
+                return result
+        result = self._ingest(listings, versions)
         last.write(_Finished(fingerprint=fingerprint, result=result).model_dump_json())
         return result
 
-    def _ingest(self, listings: Sequence[Listing]) -> Ingested:
-        parts = [
-            Part.read(listing, self.store, self.options, len(listings) == 1) for listing in listings
-        ]
-        classes = Classes.of([part.source for part in parts], self.options)
+    def _ingest(self, listings: Sequence[Listing], versions: Sequence[Dataset]) -> Ingested:
+        parts = [Part.read(listing, self.store, self.options) for listing in listings]
+        self._require_options_to_apply(parts)
+        declared = [(tuple(part.source.classes), part.source.class_ids) for part in parts]
+        declared += [(v.classes, dict(zip(v.classes, v.class_ids, strict=True))) for v in versions]
+        classes = Classes.of(declared, self.options)
+        arrivals, notes = self._arrivals(parts, classes), list[str]()
+        for version, mapping in zip(versions, classes.mappings[len(parts) :], strict=True):
+            own = version.relabelled(version.records, mapping, len(classes.names))
+            arrivals += [Arrival(record, True, lambda reason: None) for record in own]
+        records = self._placed(without_twins(arrivals), notes)
+
+        dataset = Dataset.create(self.store, classes.names, classes.ids, records)
+        result = Ingested.of(dataset)
+        skipped = [one for part in parts for one in part.source.skipped]
+        result.skipped = [SkippedFile(file=file, reason=reason) for file, reason in skipped]
+        result.left_out = len(skipped)
+        result.unlabelled = sum(reason == UNLABELLED for _, reason in skipped)
+        result.grouped_by = describe_evidence(m for part in parts for m in part.members) or None
+        result.renamed = classes.renamed
+        result.notes += [note for part in parts for note in part.source.notes] + notes
+        return result
+
+    def _require_options_to_apply(self, parts: Sequence[Part]) -> None:
+        options, members = self.options, [member for part in parts for member in part.members]
+        if not parts and (options.format or options.group or options.unlabelled != "auto"):
+            raise UserError(
+                "An ingested version keeps its images and splits. Give its source with --format, "
+                "--group or --unlabelled."
+            )
+        if options.format and all(part.source.format != options.format for part in parts):
+            found = " and ".join(dict.fromkeys(part.source.format for part in parts))
+            raise UserError(f"The labels are {found}, not {options.format}. Leave --format out.")
+        if options.group and all(member.evidence is not Evidence.PATTERN for member in members):
+            raise UserError(
+                f"--group {options.group!r} matches no image's path, such as "
+                f"{members[0].annotation.image.path}."
+            )
+
+    def _arrivals(self, parts: Sequence[Part], classes: Classes) -> list[Arrival]:
         shards = shards_of(self.store)
-        catalogue, placed = shards.catalogue(), list[Placed]()
-        for part, mapping in zip(parts, classes.mappings, strict=True):
+        catalogue, arrivals, names = shards.catalogue(), list[Arrival](), _source_names(parts)
+        for part, mapping in zip(parts, classes.mappings, strict=False):
             new = part.unknown_files(catalogue)
             stored = self.storer(new, shards, catalogue, partial(self.on_progress, total=len(new)))
             catalogue |= {image.sha256: image for image in stored.added}
             part.learn(new, stored.inspections)
-            # Two sources may give one id to different images.
-            placed += part.records(catalogue, mapping, len(classes.names), keep_ids=len(parts) == 1)
+            arrivals += part.arrivals(catalogue, mapping, len(classes.names), names[part.origin])
             part.memory.save()
-        records = list(_without_copies(placed))
+        if len(classes.mappings) > 1:  # Two sources may give one id to different images.
+            return [one._replace(record=replace(one.record, source_id=None)) for one in arrivals]
+        return arrivals
 
-        result = Ingested.of(Dataset.create(self.store, classes.names, classes.ids, records))
-        skipped = [one for part in parts for one in part.source.skipped]
-        result.skipped = [SkippedFile(file=file, reason=reason) for file, reason in skipped]
-        result.left_out = len(skipped)
-        result.unlabelled = sum(reason == groups.UNLABELLED for _, reason in skipped)
-        result.grouped_by = groups.describe_rules([m for part in parts for m in part.members])
-        result.notes += [note for part in parts for note in part.source.notes]
-        return result
+    def _placed(self, arrivals: Sequence[Arrival], notes: list[str]) -> list[Record]:
+        records, sources = [one.record for one in arrivals if one.is_placed], defaultdict(list)
+        for arrival in arrivals:
+            if not arrival.is_placed:
+                sources[arrival.record.source].append(arrival.record)
+        memory = PlaceMemory(self.store, self.options.group)
+        for name, given in sources.items():
+            placed, chosen = place(given, memory.places)
+            memory.places |= chosen
+            records += placed
+            made = sum(r.split == "val" for r in placed) - sum(r.split == "val" for r in given)
+            if made:
+                notes.append(f"{name} gives no val split, so {made} of its images form one.")
+        memory.save()
+        return records
+
+
+def _source_names(parts: Sequence[Part]) -> dict[str, dict[str, str]]:
+    """For each part's origin, a name for each of its sites: as much of its path as tells it."""
+    paths = {
+        (part.origin, site): [
+            *part.origin.split("/")[:-1],
+            part.name,
+            *filter(None, site.split("/")),
+        ]
+        for part in parts
+        for site in dict.fromkeys(member.site for member in part.members)
+    }
+    lengths = dict.fromkeys(paths, 1)
+    for _ in range(max(map(len, paths.values()), default=1)):
+        names = {key: "/".join(path[-lengths[key] :]) for key, path in paths.items()}
+        uses = Counter(names.values())
+        lengths = {key: length + (uses[names[key]] > 1) for key, length in lengths.items()}
+    by_origin: dict[str, dict[str, str]] = defaultdict(dict)
+    for (origin, site), name in names.items():
+        by_origin[origin][site] = name
+    return by_origin
 
 
 def _fingerprint(listings: Sequence[Listing]) -> str | None:
@@ -83,16 +155,3 @@ def _fingerprint(listings: Sequence[Listing]) -> str | None:
         return None
     lines = (f"{file.path}\0{file.stamp}" for listing in listings for file in listing.files)
     return hashlib.sha256("\n".join([source_hash(), *lines]).encode()).hexdigest()
-
-
-def _without_copies(placed: Sequence[Placed]) -> Iterator[Record]:
-    """An image whose bytes are in two splits stays only in the later one."""
-    latest: dict[str, Record] = {}
-    for record, file, source in sorted(placed, key=lambda one: -SPLITS.index(one.record.split)):
-        twin = latest.setdefault(record.image.sha256, record)
-        if twin.split == record.split:
-            yield record
-        else:
-            source.skip(
-                file, f"left out of {record.split}: {twin.split} has the same image, {twin.name}"
-            )

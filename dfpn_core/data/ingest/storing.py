@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Container, Iterator, Sequence
 from typing import NamedTuple
 
-from dfpn_core.data.images import UnreadableImageError, decode
+from dfpn_core.data.images import UnreadableImageError, capture_time, decode
 from dfpn_core.data.listing import File
 from dfpn_core.data.records import StoredImage
 from dfpn_core.data.shards import EncodedImage, Shards
@@ -18,6 +18,7 @@ class Inspection(NamedTuple):
 
     sha256: str | None
     problem: str | None = None
+    taken: float | None = None  # In seconds, by the camera's clock.
 
 
 class Stored(NamedTuple):
@@ -42,16 +43,17 @@ def store_images(
         except OSError as error:
             return Inspection(None, error.strerror or str(error))
 
-    def inspect(encoded: bytes | Inspection) -> EncodedImage | Inspection:
+    def inspect(encoded: bytes | Inspection) -> tuple[Inspection, EncodedImage | None]:
         if isinstance(encoded, Inspection):
-            return encoded
-        if (sha256 := hashlib.sha256(encoded).hexdigest()) in known:
-            return Inspection(sha256)
-        try:
-            height, width, _ = decode(encoded).shape
-        except UnreadableImageError as error:
-            return Inspection(None, str(error))
-        return EncodedImage(sha256, width, height, encoded)
+            return encoded, None
+        image = None
+        if (sha256 := hashlib.sha256(encoded).hexdigest()) not in known:
+            try:
+                height, width, _ = decode(encoded).shape
+            except UnreadableImageError as error:
+                return Inspection(None, str(error)), None
+            image = EncodedImage(sha256, width, height, encoded)
+        return Inspection(sha256, taken=capture_time(encoded)), image
 
     def new_images() -> Iterator[EncodedImage]:
         if files and files[0].volume.is_remote:  # Waiting takes many threads, decoding few.
@@ -59,13 +61,11 @@ def store_images(
         else:
             outcomes = map_ahead(lambda file: inspect(fetch(file)), files, ahead=16)
         added = set()
-        for outcome in outcomes:
-            inspections.append(
-                outcome if isinstance(outcome, Inspection) else Inspection(outcome.sha256)
-            )
+        for inspection, image in outcomes:
+            inspections.append(inspection)
             on_progress(len(inspections))
-            if isinstance(outcome, EncodedImage) and outcome.sha256 not in added:
-                added.add(outcome.sha256)
-                yield outcome
+            if image and image.sha256 not in added:
+                added.add(image.sha256)
+                yield image
 
     return Stored(inspections, shards.append(new_images()))

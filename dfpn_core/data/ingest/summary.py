@@ -15,17 +15,17 @@ class SplitCounts(BaseModel):
     objects: int
     ignored: int  # Regions.
     background: int  # Images without an object.
-    sharing_group_with_train: int
+    sharing_group_with_train: int  # With those that may, since their flight is unknown.
 
     @classmethod
-    def of(cls, records: Sequence[Record], train_groups: set[str]) -> "SplitCounts":
+    def of(cls, records: Sequence[Record], trained: set[tuple[str, str | None]]) -> "SplitCounts":
         return cls(
             images=len(records),
             objects=sum(len(record.labels.boxes) for record in records),
             ignored=sum(len(record.labels.ignored) for record in records),
             background=sum(not len(record.labels.boxes) for record in records),
             sharing_group_with_train=sum(
-                record.split != "train" and record.group in train_groups for record in records
+                record.split != "train" and _flight(record) in trained for record in records
             ),
         )
 
@@ -40,6 +40,9 @@ class DataSummary(BaseModel):
     uri: Location
     classes: tuple[str, ...]
     splits: dict[Split, SplitCounts]
+    sources: list[str] = []
+    flights_known: bool = True
+    renamed: dict[str, str] = {}  # By --rename.
     grouped_by: str | None = None  # None for a version that was only opened.
     unlabelled: int = 0  # Images that were left out for that reason.
     left_out: int = 0  # Everything that was, images and boxes.
@@ -51,15 +54,22 @@ class Ingested(DataSummary):
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Ingested":
-        train_groups = {record.group for record in dataset.split("train")}
-        splits = {split: SplitCounts.of(dataset.split(split), train_groups) for split in SPLITS}
+        trained = set(map(_flight, dataset.split("train")))
+        splits = {split: SplitCounts.of(dataset.split(split), trained) for split in SPLITS}
         return cls(
             version=dataset.version,
             uri=dataset.location,
             classes=dataset.classes,
             splits=splits,
+            sources=dataset.sources,
+            flights_known=all(record.has_known_flight for record in dataset.records),
             notes=list(_cautions(dataset.classes)),
         )
+
+
+def _flight(record: Record) -> tuple[str, str | None]:
+    """A flight's name holds in any source. All of a source's unknown flights may be one."""
+    return (record.group, None) if record.has_known_flight else ("", record.source)
 
 
 def _cautions(classes: Sequence[str]) -> Iterator[str]:

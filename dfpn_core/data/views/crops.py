@@ -20,9 +20,11 @@ _DECIDING_BOXES = 30
 class Crops(Views):
     """Draws square crops, most of them around an object, rare classes more often."""
 
-    def __init__(self, settings: CropInput, records: Sequence[Record]) -> None:
+    def __init__(
+        self, settings: CropInput, records: Sequence[Record], start: Framing | None = None
+    ) -> None:
         self._settings, self._records = settings, records
-        scale, self._side = scale_and_crop(settings, records)
+        scale, self._side, self.remark = _scale_and_crop(settings, records, start)
         self.framing = self.cached = Framing(scale=scale, crop_px=self._side)
         self.pixels_a_draw = self._side**2
         counts = np.bincount(np.concatenate([record.labels.classes for record in records]))
@@ -53,8 +55,13 @@ class Crops(Views):
         return View(np.full(2, stretch), -corner, side, side)
 
 
-def scale_and_crop(settings: CropInput, records: Sequence[Record]) -> tuple[float, int]:
-    """Keep native pixels unless small objects can spare some or large ones would not fit."""
+def _scale_and_crop(
+    settings: CropInput, records: Sequence[Record], start: Framing | None
+) -> tuple[float, int, str | None]:
+    """Keep native pixels unless small objects can spare some or large ones would not fit.
+
+    A start knows its objects at its own scale, so that stays unless the objects rule it out.
+    """
     boxes = np.concatenate([record.labels.boxes for record in records])
     classes = np.concatenate([record.labels.classes for record in records])
     sides = boxes[:, 2:] - boxes[:, :2]
@@ -67,5 +74,16 @@ def scale_and_crop(settings: CropInput, records: Sequence[Record]) -> tuple[floa
 
     fitting = max(settings.max_size_px / _CROP_PER_OBJECT / large, _SMALLEST_OBJECT_PX / small)
     scale = float(f"{min(1.0, settings.small_object_px / small, fitting):.2g}")
-    crop_px = max(padded(large * scale * _CROP_PER_OBJECT), settings.min_size_px)
-    return scale, min(crop_px, settings.max_size_px)
+    least_px, remark = settings.min_size_px, None
+    if start and start.crop_px:
+        if start.scale > scale and large * start.scale > settings.max_size_px:
+            remark = (
+                f"At its start's scale, {start.scale:g}, the large objects would not fit a crop."
+            )
+        elif start.scale < scale and small * start.scale < _SMALLEST_OBJECT_PX:
+            remark = f"At its start's scale, {start.scale:g}, the small objects would be too small."
+        else:
+            scale, least_px = start.scale, max(least_px, start.crop_px)
+            remark = "It keeps its start's scale."
+    crop_px = max(padded(large * scale * _CROP_PER_OBJECT), least_px)
+    return scale, min(crop_px, settings.max_size_px), remark

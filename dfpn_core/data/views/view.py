@@ -65,6 +65,7 @@ class Views(ABC):
     image_weights: Floats
     draws_a_pass: int
     pixels_a_draw: float
+    remark: str | None = None  # About the framing, for the user.
 
     @abstractmethod
     def draw(self, index: int, rng: np.random.Generator) -> View:

@@ -127,14 +127,8 @@ def test_a_uavdt_region_holds_for_its_frame_and_frames_without_labels_are_counte
     write(tmp_path / "source/M01_gt_ignore.txt", "2,9,20,20,10,10,1,-1,-1\n")
     dataset, result = ingested(tmp_path / "source", tmp_path / "store")
     counts = {r.name: (len(r.labels.boxes), len(r.labels.ignored)) for r in dataset.records}
-    assert [counts[f"M01_img00000{n}.jpg"] for n in (1, 2, 3, 4)] == [
-        (1, 0),
-        (1, 1),
-        (1, 0),
-        (0, 0),
-    ]
-    assert (result.unlabelled, sum(split.background for split in result.splits.values())) == (1, 1)
-    assert "1 images have no labels" in " ".join(result.notes)
+    assert counts == {f"M01_img00000{n}.jpg": (1, int(n == 2)) for n in (1, 2, 3)}
+    assert result.unlabelled == 2
 
 
 def test_voc_objects_regions_and_parts(tmp_path):
@@ -218,6 +212,9 @@ def test_an_unknown_or_ambiguous_source_says_what_was_found(tmp_path):
         source_of(tmp_path / "source")
     exports.labelimg_voc(tmp_path / "source", SMALL_SET)
     exports.labelimg_yolo(tmp_path / "source", SMALL_SET)
+    assert source_of(tmp_path / "source").format == "voc"  # They agree.
+    label = next(file for file in tmp_path.rglob("*.txt") if " 0." in file.read_text())
+    label.write_text(label.read_text().replace(" 0.", " 0.0", 1))
     with pytest.raises(UserError, match=r"voc \(.*\.xml\) and yolo .* --format"):
         source_of(tmp_path / "source")
     assert ingested(tmp_path / "source", tmp_path / "store", format="yolo")[0].classes == CLASSES

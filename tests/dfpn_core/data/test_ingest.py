@@ -232,19 +232,18 @@ def test_given_splits_are_honoured_and_their_overlap_is_counted(source, ingest):
 
 def test_a_flight_whose_labels_have_not_come_is_not_learnt_as_background(source, ingest):
     add(source, "may/1")
-    write_image(source / "may/2.jpg")
     add(source, "sea/1", [])
     write_image(source / "june/1.jpg")
     write_image(source / "june/2.jpg")
     dataset, result = ingest()
     assert sorted((r.group, len(r.labels.boxes)) for r in dataset.records) == [
-        ("may", 0),
         ("may", 1),
         ("sea", 0),
     ]
     assert result.unlabelled == 2
     add(source, "june/1")
-    assert (len(ingest()[0].records), ingest()[1].unlabelled) == (5, 0)
+    add(source, "june/2")
+    assert (len(ingest()[0].records), ingest()[1].unlabelled) == (4, 0)
 
 
 def test_a_flight_that_a_coco_export_only_lists_is_unlabelled(source, ingest):
@@ -264,7 +263,7 @@ def test_sources_are_combined_by_class_name(source, tmp_path):
     dataset, _ = ingested(sources, tmp_path / "store", rename=changes, ignore=["blur"])
     assert dataset.classes == ("car", "person", "truck", "bus")
     a, b = (record.labels for record in dataset.records)
-    assert (a.classes.tolist(), len(a.ignored), a.undeclared.tolist()) == ([0, 0, 1], 1, [2, 3])
+    assert (a.classes.tolist(), len(a.ignored), a.undeclared.tolist()) == ([0, 0, 1], 1, [])
     assert (b.classes.tolist(), b.undeclared.tolist()) == ([0], [1])
     with pytest.raises(UserError, match="no class 'boat'"):
         ingested(sources, tmp_path / "store", ignore=["boat"])

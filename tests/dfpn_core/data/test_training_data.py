@@ -27,6 +27,27 @@ def test_tiny_objects_keep_their_pixels_in_any_photo(photo):
     assert Crops(CROPS, [record([(0, 0, 12, 16)], size=photo)]).framing == NATIVE
 
 
+@pytest.mark.parametrize(
+    ("side", "start", "scale", "says"),
+    [
+        (49, 1, 1, "keeps"),
+        (12, 0.8, 0.8, "keeps"),
+        (500, 1, 0.048, "fit"),
+        (12, 0.25, 1, "too small"),
+    ],
+)
+def test_fine_tuning_keeps_its_starts_scale_unless_the_objects_rule_it_out(
+    side, start, scale, says
+):
+    records = [record([(0, 0, side, side)], size=(1920, 1080))]
+    crops = Crops(CROPS, records, Framing(scale=start, crop_px=224))
+    assert (crops.framing.scale, says in crops.remark) == (scale, True)
+    assert says != "keeps" or (
+        crops.framing.crop_px,
+        Crops(CROPS, records).framing.scale != scale,
+    ) == (224, True)
+
+
 @pytest.mark.parametrize("sides", [[300], [2000], [10, 200], [40, 1000]])
 def test_each_class_fits_in_a_crop(sides):
     boxes = [(0, 0, side, side) for side in sides]

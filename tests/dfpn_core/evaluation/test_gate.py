@@ -82,15 +82,6 @@ def test_a_rare_class_is_shown_but_decides_nothing():
     assert abs(decision.gain.value) < 0.05
 
 
-@pytest.mark.parametrize(("count", "needed"), [(0, 20), (19, 20), (25, 50)])
-def test_too_few_images_leave_it_undecided_and_say_how_many_it_takes(count, needed):
-    records = images(count) if count < 20 else images(5) + [record(name=f"e{n}") for n in range(20)]
-    new, old = (contestant(v, records, dict.fromkeys(NAMES, v / 2)) for v in (2, 1))
-    decision = judge(records, new, old, GateSettings())
-    assert decision.verdict == "undecided"
-    assert f"about {needed}," in decision.reason
-
-
 @pytest.mark.parametrize(("recall", "verdict"), [(0.0, "rejected"), (0.3, "promoted")])
 def test_a_first_model_must_pass_the_floor(recall, verdict):
     first = contestant(1, images(), dict.fromkeys(NAMES, recall))
@@ -101,7 +92,7 @@ def test_the_spread_equals_that_of_scoring_each_resample_in_full():
     records, rng = images(40), np.random.default_rng(0)
     found = [contestant(v, records, dict.fromkeys(NAMES, 0.7)).found for v in (1, 2)]
     old, new = (match_under("aerial", records, one, NAMES) for one in found)
-    interval = Bootstrap(records, old).gains(new).mean(tail=0.025)
+    interval = Bootstrap(records, old).gains(new).mean(tail=0.025, among=np.ones(3, bool))
 
     def gain(rows):
         aps = [
@@ -142,7 +133,7 @@ def test_images_that_a_model_has_seen_never_judge_it(model, scenes, tmp_path):
     copy_to_test("test/scene-test-0000", "scene-train-0002", quality=50)  # Only shares a name.
     dataset, _ = ingested(source, tmp_path / "store")
     left_out = {r.stem for r in dataset.split("test")} - {
-        r.stem for r in unseen_images(dataset, [model])
+        r.stem for r in unseen_images(dataset.split("test"), model.seen(), dataset.records)
     }
     assert left_out == {"renamed", "scene-train-0001"}
 
@@ -158,8 +149,17 @@ def test_an_image_that_only_an_ancestor_has_seen_does_not_judge_either(model, sc
     shutil.copy(tmp_path / "scene-train-0000.xml", source / "test")
     returned, _ = ingested(source, tmp_path / "store")
     assert {r.stem for r in returned.split("test")} - {
-        r.stem for r in unseen_images(returned, [child])
+        r.stem for r in unseen_images(returned.split("test"), child.seen(), returned.records)
     } == {"scene-train-0000"}
+
+
+def test_another_sites_images_are_not_taken_for_those_whose_names_they_share(
+    model, scenes, tmp_path
+):
+    for number, file in enumerate(sorted(scenes.glob("test/*"))):
+        shutil.copy(file, tmp_path / f"scene-train-{number // 2:04}{file.suffix}")
+    other, _ = ingested(tmp_path, tmp_path / ".store")
+    assert len(unseen_images(other.records, model.seen(), other.records)) == 24
 
 
 def test_a_new_class_with_few_boxes_wins_nothing():
@@ -167,4 +167,4 @@ def test_a_new_class_with_few_boxes_wins_nothing():
     new, old = contestant(1, records, common | {"boat": 1.0}), contestant(1, records, common)
     decision = judge(records, new._replace(version=2), old, GateSettings())
     assert decision.verdict == "undecided"
-    assert "boat needs 30" in decision.reason
+    assert "boat needs more" in decision.reason

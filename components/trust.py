@@ -1,0 +1,98 @@
+"""What the champion is trusted for: the classes that it has learnt, and its judging images."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from components.ingest import stored_dataset
+from components.registry.champions import Entry
+from components.registry.names import class_ap_key
+from components.registry.tracking import Registry
+from dfpn_core.data.dataset import Dataset
+from dfpn_core.data.records import Record
+from dfpn_core.data.splits import judging_images
+from dfpn_core.evaluation.gate import is_learnt
+from dfpn_core.evaluation.scores import Scores
+from dfpn_core.models.folder import ModelFolder
+
+# A gated version's tags: a dataset version of the images that were to judge it, and the numbers
+# of the classes that it was seen to know.
+HELD_OUT_TAG, LEARNT_TAG = "held_out", "learnt"
+
+
+def learnt_tag(classes: Sequence[str], scores: Iterable[Scores]) -> str:
+    learnt = {
+        c for one in scores for c in classes if is_learnt(one.classes[c]["AP"], one.objects[c])
+    }
+    return json.dumps([number for number, name in enumerate(classes) if name in learnt])
+
+
+@dataclass(frozen=True)
+class Trust:
+    entry: Entry
+    model: ModelFolder
+    data: Dataset | None  # What it was trained from, if that is still in storage.
+    held_out: Dataset | None
+    learnt: list[str]
+
+    @classmethod
+    def of(cls, registry: Registry, name: str, entry: Entry) -> "Trust":
+        version = registry.version(name, entry.version)
+        model = registry.pull(version)
+        classes, data = model.card.classes, stored_dataset(model.card.data_version)
+        if LEARNT_TAG in version.tags:
+            learnt = [classes[number] for number in json.loads(version.tags[LEARNT_TAG])]
+        else:
+            learnt = _learnt_on_val(registry.metrics(version), classes, data)
+        return cls(
+            entry, model, data, stored_dataset(version.tags.get(HELD_OUT_TAG)) or data, learnt
+        )
+
+    def binding(self, names: dict[str, str]) -> list[str]:
+        """The classes that a challenger must keep, under the `names` that they have now."""
+        kept = (name for name in self.learnt if name not in self.entry.retired_classes)
+        return list(dict.fromkeys(names.get(name, name) for name in kept))
+
+    @property
+    def sources(self) -> list[str]:
+        return list(dict.fromkeys(record.source for record in self._judging()))
+
+    def images_beyond(
+        self, dataset: Dataset, names: dict[str, str], latest: Dataset | None
+    ) -> list[Record]:
+        """Its judging images that `dataset` does not judge by, with the classes of that.
+
+        Their labels are the newest: the dataset's, or those that the `latest` run was judged by.
+        """
+        wanted = {
+            r.image.sha256 for r in self._judging() if r.source not in self.entry.retired_sources
+        }
+        wanted -= {record.image.sha256 for record in judging_images(dataset)}
+        found: list[Record] = []
+        for holder in filter(None, (dataset, latest, self.held_out)):
+            records = [record for record in holder.records if record.image.sha256 in wanted]
+            wanted -= {record.image.sha256 for record in records}
+            own = (names.get(name, name) for name in holder.classes)
+            mapping = [
+                dataset.classes.index(name) if name in dataset.classes else -1 for name in own
+            ]
+            found += holder.relabelled(records, np.array(mapping), len(dataset.classes))
+        return [replace(record, judges=True) for record in found]
+
+    def _judging(self) -> list[Record]:
+        return judging_images(self.held_out) if self.held_out else []
+
+
+def _learnt_on_val(
+    metrics: dict[str, float], classes: Sequence[str], data: Dataset | None
+) -> list[str]:
+    """For a version that was never gated. Without evidence, a class is taken to be learnt."""
+    if not (data and any(class_ap_key("aerial", name) in metrics for name in classes)):
+        return list(classes)
+    labels = np.concatenate([record.labels.classes for record in data.split("val")])
+    boxes = dict(
+        zip(data.classes, np.bincount(labels, minlength=len(data.classes)).tolist(), strict=True)
+    )
+    return [c for c in classes if is_learnt(metrics.get(class_ap_key("aerial", c)), boxes[c])]

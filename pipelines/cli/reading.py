@@ -1,0 +1,66 @@
+"""The options for reading sources, which every command that takes a source has."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from dfpn_core.errors import UserError
+
+if TYPE_CHECKING:
+    from dfpn_core.data.ingest.options import IngestOptions
+
+
+def _option(*names: str, **settings: Any) -> Any:
+    return typer.Option(*names, **settings, rich_help_panel="Reading sources")
+
+
+def _reading(
+    format_: Annotated[
+        Literal["coco", "uavdt", "visdrone", "voc", "yolo"] | None,
+        _option("--format", help="For a source that has several, which differ."),
+    ] = None,
+    group: Annotated[
+        str | None, _option(metavar="REGEX", help="Finds an image's flight in its path.")
+    ] = None,
+    rename: Annotated[
+        list[str] | None, _option(metavar="OLD=NEW", help="Rename or merge classes. Repeatable.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None,
+        _option(metavar="CLASS", help="Make its boxes ignored regions. Repeatable."),
+    ] = None,
+    unlabelled: Annotated[
+        Literal["auto", "background", "skip"], _option(help="For images without an annotation.")
+    ] = "auto",
+) -> "IngestOptions":
+    from dfpn_core.data.ingest.options import IngestOptions
+
+    pairs = [pair.rpartition("=") for pair in rename or []]
+    if not all(old and new for old, _, new in pairs):
+        raise UserError("--rename takes OLD=NEW. For example: --rename van=car")
+    options = IngestOptions(
+        format=format_,
+        group=group,
+        rename={old: new for old, _, new in pairs},
+        ignore=ignore or [],
+        unlabelled=unlabelled,
+    )
+    options.group_pattern()
+    return options
+
+
+def reads_sources(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command those options, which it receives together as its parameter `reading`."""
+    added, own = inspect.signature(_reading).parameters, inspect.signature(command).parameters
+
+    @functools.wraps(command)
+    def with_options(**arguments: Any) -> None:
+        command(reading=_reading(**{name: arguments.pop(name) for name in added}), **arguments)
+
+    parameters = [*(one for one in own.values() if one.name != "reading"), *added.values()]
+    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_options.__annotations__ = {one.name: one.annotation for one in parameters}
+    return with_options
