@@ -14,7 +14,6 @@ from dfpn_core.data.ingest.options import IngestOptions
 from dfpn_core.data.ingest.run import Ingest
 from dfpn_core.data.ingest.storing import store_images
 from dfpn_core.data.ingest.summary import DataSummary, Ingested
-from dfpn_core.errors import UserError
 from dfpn_core.location import Location
 
 _SKIPS_SHOWN = 5
@@ -28,12 +27,7 @@ def ingest(sources: Sequence[str], options: IngestOptions | None = None) -> Inge
     versions = [Dataset.open(index) for index in indexes.values() if index]
     if len(versions) == len(indexes) == 1 and options == IngestOptions():
         return Ingested.of(versions[0])
-    for version in versions:
-        if version.location.parent.parent != workspace.datasets:
-            raise UserError(
-                f"{version.location} is in other storage than {workspace.datasets}, so it can only "
-                "be used alone and as it is. Give its source."
-            )
+    versions = [version.copied_to(workspace.datasets) for version in versions]
 
     storer = store_images
     if workspace.cluster:
@@ -55,6 +49,9 @@ def ingest(sources: Sequence[str], options: IngestOptions | None = None) -> Inge
 def ingest_for_pipeline(sources: list[str], options: str) -> DataSummary:
     """`options` is JSON. Later steps get no list of what was left out, which can be long."""
     ingested = ingest(sources, IngestOptions.model_validate_json(options))
+    store = Workspace.from_environment().datasets
+    if ingested.uri.parent.parent != store:  # The gate needs it beside the champion's, for good.
+        ingested = Ingested.of(Dataset.open(ingested.uri).copied_to(store))
     return DataSummary(**dict(ingested))
 
 

@@ -5,7 +5,6 @@ import shlex
 from components.detect import detect
 from components.events import note
 from components.handover import failure_of
-from components.ingest import stored_dataset
 from components.registry.champions import Champions, Entry
 from components.registry.tracking import Registry
 from components.results import Candidate, Failure, Plan, Verdict
@@ -69,7 +68,7 @@ def _decide(
         trust = Trust.of(registry, plan.name, champion)
         models[champion.version] = trust.model
         names = later_names(trust.model.card.classes, trust.data, dataset, plan.data.renamed)
-        records += trust.images_beyond(dataset, names, _latest_held_out(registry, plan, champion))
+        records += trust.images_beyond(dataset, names)
     if not records:
         return judge_first([], Contestant(challenger.version, dataset.classes, []), plan.gate)
     # As a dataset of their own, a cluster can read them, and the next champion inherits them.
@@ -90,18 +89,17 @@ def _decide(
         decision.reason += _remedy(decision.fallen_sources, dataset, plan.name)
     else:
         decision = judge_first(records, ours, plan.gate)
+    if unjudged := [name for name in held_out.sources if name not in {r.source for r in records}]:
+        decision.reason += (
+            f" {' and '.join(unjudged)} went unjudged, since these models were trained or chosen "
+            "on all its held-out images. Add new ones there."
+        )
     evidence = filter(
         None, [challenger.scores["aerial"], decision.held_out.get(challenger.version)]
     )
     tags = {HELD_OUT_TAG: held_out.version, LEARNT_TAG: learnt_tag(dataset.classes, evidence)}
     registry.tag(plan.name, challenger.version, tags)
     return decision
-
-
-def _latest_held_out(registry: Registry, plan: Plan, champion: Entry) -> Dataset | None:
-    later = (one for one in registry.versions(plan.name) if int(one.version) > champion.version)
-    versions = [one.tags[HELD_OUT_TAG] for one in later if HELD_OUT_TAG in one.tags]
-    return stored_dataset(versions[-1]) if versions else None
 
 
 def _remedy(fallen: list[str], dataset: Dataset, name: str) -> str:

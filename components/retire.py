@@ -4,6 +4,7 @@ from components.registry.champions import Entry
 from components.registry.overview import champions_of
 from components.registry.tracking import Registry
 from components.trust import Trust
+from dfpn_core.data.dataset import Dataset
 from dfpn_core.errors import UserError
 
 
@@ -13,7 +14,11 @@ def retire(name: str, sources: list[str], classes: list[str], reason: str) -> En
     if not (head := champions.current()):
         raise UserError(f"'{name}' has no champion, so there is nothing to retire.")
     trust = Trust.of(registry, name, head)
-    known = {"--source": trust.sources, "--class": list(trust.model.card.classes)}
+    images = trust.judging()
+    known = {
+        "--source": sorted({record.source for record in images}),
+        "--class": list(trust.model.card.classes),
+    }
     choices = "; ".join(
         f"{option} {' or '.join(names)}" for option, names in known.items() if names
     )
@@ -22,4 +27,8 @@ def retire(name: str, sources: list[str], classes: list[str], reason: str) -> En
             raise UserError(f"The champion of '{name}' has no '{unknown[0]}'. It has: {choices}.")
     if not (sources or classes):
         raise UserError(f"Say what to retire: {choices}.")
-    return champions.retire(head, sources, classes, reason)
+    rest = None
+    if sources and (old := trust.held_out):
+        kept = [record for record in images if record.source not in sources]
+        rest = Dataset.create(old.location.parent.parent, old.classes, old.class_ids, kept).version
+    return champions.retire(head, sources, classes, rest, reason)

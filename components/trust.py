@@ -35,6 +35,7 @@ class Trust:
     model: ModelFolder
     data: Dataset | None  # What it was trained from, if that is still in storage.
     held_out: Dataset | None
+    latest: Dataset | None  # The images that judged the last challenger since.
     learnt: list[str]
 
     @classmethod
@@ -46,32 +47,28 @@ class Trust:
             learnt = [classes[number] for number in json.loads(version.tags[LEARNT_TAG])]
         else:
             learnt = _learnt_on_val(registry.metrics(version), classes, data)
-        return cls(
-            entry, model, data, stored_dataset(version.tags.get(HELD_OUT_TAG)) or data, learnt
-        )
+        held_out = stored_dataset(entry.held_out or version.tags.get(HELD_OUT_TAG)) or data
+        later = (one.tags for one in registry.versions(name) if int(one.version) > entry.version)
+        latest = [None, *(tags[HELD_OUT_TAG] for tags in later if HELD_OUT_TAG in tags)][-1]
+        return cls(entry, model, data, held_out, stored_dataset(latest), learnt)
 
     def binding(self, names: dict[str, str]) -> list[str]:
         """The classes that a challenger must keep, under the `names` that they have now."""
         kept = (name for name in self.learnt if name not in self.entry.retired_classes)
         return list(dict.fromkeys(names.get(name, name) for name in kept))
 
-    @property
-    def sources(self) -> list[str]:
-        return list(dict.fromkeys(record.source for record in self._judging()))
+    def judging(self) -> list[Record]:
+        """Its images, with their sources named as the last verdict had them."""
+        names = {r.image.sha256: r.source for r in self.latest.records} if self.latest else {}
+        records = judging_images(self.held_out) if self.held_out else []
+        return [replace(r, source=names.get(r.image.sha256, r.source)) for r in records]
 
-    def images_beyond(
-        self, dataset: Dataset, names: dict[str, str], latest: Dataset | None
-    ) -> list[Record]:
-        """Its judging images that `dataset` does not judge by, with the classes of that.
-
-        Their labels are the newest: the dataset's, or those that the `latest` run was judged by.
-        """
-        wanted = {
-            r.image.sha256 for r in self._judging() if r.source not in self.entry.retired_sources
-        }
+    def images_beyond(self, dataset: Dataset, names: dict[str, str]) -> list[Record]:
+        """Its images that `dataset` does not judge by, in that one's classes and newest labels."""
+        wanted = {record.image.sha256 for record in self.judging()}
         wanted -= {record.image.sha256 for record in judging_images(dataset)}
         found: list[Record] = []
-        for holder in filter(None, (dataset, latest, self.held_out)):
+        for holder in filter(None, (dataset, self.latest, self.held_out)):
             records = [record for record in holder.records if record.image.sha256 in wanted]
             wanted -= {record.image.sha256 for record in records}
             own = (names.get(name, name) for name in holder.classes)
@@ -79,10 +76,17 @@ class Trust:
                 dataset.classes.index(name) if name in dataset.classes else -1 for name in own
             ]
             found += holder.relabelled(records, np.array(mapping), len(dataset.classes))
-        return [replace(record, judges=True) for record in found]
+        others = {
+            name: f"{name} (of version {self.entry.version})" for name in self._namesakes(dataset)
+        }
+        return [replace(r, judges=True, source=others.get(r.source, r.source)) for r in found]
 
-    def _judging(self) -> list[Record]:
-        return judging_images(self.held_out) if self.held_out else []
+    def _namesakes(self, dataset: Dataset) -> set[str]:
+        """The dataset's sources that share no image with the champion's of that name."""
+        now = {record.image.sha256: record.source for record in dataset.records}
+        earlier = (r for holder in filter(None, (self.data, self.held_out)) for r in holder.records)
+        shared = {now[r.image.sha256] for r in earlier if r.image.sha256 in now}
+        return set(dataset.sources) - shared
 
 
 def _learnt_on_val(

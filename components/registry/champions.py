@@ -38,6 +38,7 @@ class Entry(BaseModel):
     # What this champion is no longer trusted for, and whether a hold outlasts saying so.
     retired_sources: list[str] = []
     retired_classes: list[str] = []
+    held_out: str | None = None  # A dataset version of the images that still judge it.
     still_held: bool = False
 
     @property
@@ -129,11 +130,14 @@ class Champions:
             )
         return self._unless_changed(self.append(head, head.version, "released", reason))
 
-    def retire(self, head: Entry, sources: list[str], classes: list[str], reason: str) -> Entry:
+    def retire(
+        self, head: Entry, sources: list[str], classes: list[str], held_out: str | None, reason: str
+    ) -> Entry:
         """Let a challenger do without these, for as long as the `head`'s champion reigns."""
         fields = {
             "retired_sources": sorted({*head.retired_sources, *sources}),
             "retired_classes": sorted({*head.retired_classes, *classes}),
+            "held_out": held_out or head.held_out,
             "still_held": head.holds,
         }
         reason = f"{', '.join([*sources, *classes])}: {reason}"
@@ -160,7 +164,10 @@ class Champions:
         self, after: Entry | None, version: int, action: Action, reason: str, **fields: Any
     ) -> Entry | None:
         if after and after.version == version:
-            fields = after.model_dump(include={"retired_sources", "retired_classes"}) | fields
+            fields = (
+                after.model_dump(include={"retired_sources", "retired_classes", "held_out"})
+                | fields
+            )
         number = after.number + 1 if after else 1
         entry = Entry(number=number, version=version, action=action, reason=reason, **fields)
         if not put_if_absent(self.folder / f"{entry.number:06}.json", entry.model_dump_json()):

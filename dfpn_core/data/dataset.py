@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import repeat
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -113,6 +115,15 @@ class Dataset:
     @property
     def sources(self) -> list[str]:
         return list(_numbered_sources(self.records))
+
+    def copied_to(self, store: Location) -> "Dataset":
+        if self.location.parent.parent == store:
+            return self
+        shards = shards_of(store)
+        for name in {record.image.shard for record in self.records} - shards.names():
+            with tempfile.TemporaryDirectory() as scratch:
+                (shards.folder / name).copy_from((self.shards.folder / name).fetched(Path(scratch)))
+        return self.create(store, self.classes, self.class_ids, self.records)
 
     def relabelled(
         self, records: Iterable[Record], mapping: Integers, classes: int

@@ -35,6 +35,10 @@ def _reading(
     unlabelled: Annotated[
         Literal["auto", "background", "skip"], _option(help="For images without an annotation.")
     ] = "auto",
+    background: Annotated[
+        str | None,
+        _option(metavar="REGEX", help="Images with it in their path show nothing if unlabelled."),
+    ] = None,
 ) -> "IngestOptions":
     from dfpn_core.data.ingest.options import IngestOptions
 
@@ -47,8 +51,10 @@ def _reading(
         rename={old: new for old, _, new in pairs},
         ignore=ignore or [],
         unlabelled=unlabelled,
+        background=background,
     )
-    options.group_pattern()
+    options.pattern("group")
+    options.pattern("background")
     return options
 
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from components.evaluate import evaluate
-from components.ingest import ingest
+from components.ingest import ingest, ingest_for_pipeline
 from components.results import Trained
 from dfpn_core.data.batches import TrainingData
 from dfpn_core.data.dataset import Dataset
@@ -110,3 +110,15 @@ def test_every_command_reads_sources_alike_and_versions_combine(call, scenes, tm
     for command in "run", "train", "tune", "evaluate":
         said = call(command, "--data", scenes, "--rename", "nothing", status=2)
         assert "--rename takes OLD=NEW" in said
+
+
+def test_a_version_from_other_storage_is_copied_and_keeps_apart_from_a_namesake(
+    scenes, dataset, tmp_path
+):
+    other = shutil.copytree(scenes / "test", tmp_path / scenes.name)
+    for photo in other.glob("*.jpg"):
+        photo.write_bytes(photo.read_bytes() + b"other")
+    both = Dataset.open(ingest([str(dataset.location), str(other)]).uri)
+    assert sorted(both.sources) == [scenes.name, f"{scenes.name} ({dataset.version})"]
+    assert all(both.shards.read(record.image) for record in both.records)
+    assert ingest_for_pipeline([str(dataset.location)], "{}").uri.parent == both.location.parent

@@ -1,10 +1,12 @@
 """Recognising a source's label format and reading it."""
 
+import re
+import shlex
 from collections import Counter
 from typing import Literal
 
 from dfpn_core.data.formats import coco, uavdt, visdrone, voc, yolo
-from dfpn_core.data.formats.agreement import disagreement
+from dfpn_core.data.formats.agreement import disagreement, fullness
 from dfpn_core.data.formats.pairing import Images
 from dfpn_core.data.formats.source import Annotation, Read, Source
 from dfpn_core.data.listing import File, Listing
@@ -35,8 +37,9 @@ def read_source(
         raise _nothing_in(listing)
     sources = [_read(name, files, listing, images, read) for name, files in found.items()]
     sources = sources or [_read("yolo", [], listing, images, read)]
-    # The fullest, and among those the format that can say the most.
-    best = max(sources, key=lambda source: sum(len(one.rows) > 0 for one in source.annotations))
+    best = max(sources, key=fullness)
+    if len(sources) > 1:
+        best.notes.append(f"{listing.origin} has labels in several formats; {best.format} is read.")
     for other in sources:
         if other is not best and (image := disagreement(best, other)):
             both = (f"{one.format} ({found[one.format][0].path})" for one in (best, other))
@@ -66,16 +69,17 @@ def _read(name: str, files: list[File], listing: Listing, images: Images, read: 
         reader.split_lists(listing, images, read, source).apply(source)
     for annotation in source.annotations:  # A folder of label files alone is no site.
         if annotation.flight[: len(annotation.scope)] != annotation.scope:
-            annotation.scope = ()
+            annotation.scope = folders.scope(annotation.image.folder)
     return source
 
 
 def _nothing_in(listing: Listing) -> UserError:
     suffixes = Counter(file.suffix or "(no suffix)" for file in listing.files)
     content = ", ".join(f"{count} {suffix}" for suffix, count in suffixes.most_common(5))
+    name = shlex.quote(re.escape(listing.name))
     return UserError(
         f"{listing.origin} holds no labelled images that dfpn reads. "
         f"Found: {content or 'no files'}. "
         f"Expected: {'; or '.join(reader.LAYOUT for reader in _FORMATS.values())}. "
-        "For images that show nothing, add --unlabelled background."
+        f"For images that show nothing, add --background {name}."
     )

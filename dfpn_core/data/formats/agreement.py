@@ -2,10 +2,28 @@
 
 import numpy as np
 
-from dfpn_core.data.formats.source import CLASS, REGION, Annotation, Source
+from dfpn_core.data.formats.source import (
+    CLASS,
+    CROWD,
+    DIFFICULT,
+    NO_ROWS,
+    REGION,
+    Annotation,
+    Source,
+)
 from dfpn_core.data.listing import File
 
 _ROUNDING_PX, _ROUNDING_SHARE = 1.5, 0.005
+
+
+def fullness(source: Source) -> tuple[int, int, int]:
+    """Its images with boxes; then what a conversion drops: splits, and regions and flags."""
+    rows = np.concatenate([NO_ROWS, *(one.rows for one in source.annotations)])
+    return (
+        sum(len(one.rows) > 0 for one in source.annotations),
+        sum(one.split is not None for one in source.annotations),
+        int((rows[:, CLASS] == REGION).sum() + rows[:, [DIFFICULT, CROWD]].sum()),
+    )
 
 
 def disagreement(full: Source, other: Source) -> File | None:
@@ -19,6 +37,8 @@ def disagreement(full: Source, other: Source) -> File | None:
 
 
 def _agree(one: Source, its: Annotation, other: Source, others: Annotation) -> bool:
+    if its.split and others.split and its.split != others.split:
+        return False
     size = its.stated_size or others.stated_size
     in_pixels = size or not (one.in_fractions or other.in_fractions)
     boxes, names = [], []

@@ -106,6 +106,7 @@ def _annotations(
             label, crowd = classes[item["category_id"]], bool(item.get("iscrowd"))
             rows[str(item["image_id"])].append([*_box(item), label, False, crowd, number])
 
+    declared = frozenset(classes.values())
     named = split_of_file(file.stem) or images.folders.split(file.folder)
     for entry in content["images"]:
         try:
@@ -121,6 +122,7 @@ def _annotations(
             as_rows(rows[str(entry["id"])]),
             stated_size=(width, height) if width and height else None,
             source_id=entry["id"],
+            declared=declared or None,
             scope=images.folders.flight(file.folder) if split_of_file(file.stem) else (),
         )
 

@@ -4,7 +4,6 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Iterable
-from itertools import takewhile
 
 from dfpn_core.data.records import Split
 
@@ -62,9 +61,13 @@ class Folders:
         return tuple(part for part in essence(folder) if not self.split(part))
 
     def _scope(self, folder: str) -> tuple[str, ...]:
-        """The parts of `folder` above the split that it names; none if it names none."""
-        above = takewhile(lambda part: not self.split(part), essence(folder))
-        return tuple(above) if self.split(folder) else ()
+        """The parts of `folder` before the split that it names; none if it names none."""
+        parts = essence(folder)
+        for depth, part in enumerate(parts):
+            if self.split(part) and (name := _SPLIT_FOLDER.fullmatch(part.lower())):
+                prefix = part[: len(name["prefix"] or "")].strip("-_. ")
+                return (*parts[:depth], *filter(None, [prefix]))
+        return ()
 
 
 def split_of_file(stem: str) -> Split | None:

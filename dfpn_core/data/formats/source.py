@@ -37,6 +37,7 @@ class Annotation:
     regions_file: File | None = None  # If regions have a file of their own.
     flight: tuple[str, ...] = ()  # What its folders say besides its split.
     scope: tuple[str, ...] = ()  # The same for the folder within which its split is given.
+    declared: frozenset[int] | None = None  # The classes in its own list, if there are several.
 
 
 @dataclass

@@ -52,12 +52,15 @@ def read_labels(files: list[File], listing: Listing, images: Images, read: Read)
             )
             classes = np.zeros(max(names, default=0) + 1)
             classes[list(names)] = [source.declare(name) for name in names.values()]
+            declared = frozenset(map(source.declare, names.values()))
             centres, sizes = table.values[:, 1:3], table.values[:, 3:5]
             boxes = np.hstack([centres - sizes / 2, centres + sizes / 2])
             rows = rows_of(boxes, classes[table.values[:, 0].astype(int)], table.lines)
             for file, its_rows in zip(table.files, table.by_file(rows), strict=True):
                 split = images.split_of(pairs[file], file)
-                source.annotations.append(Annotation(pairs[file], file, split, its_rows))
+                source.annotations.append(
+                    Annotation(pairs[file], file, split, its_rows, declared=declared)
+                )
     source.names_classes = source.lists_classes = bool(naming)
     if source.classes and not naming:
         source.notes.append("No file names the classes, so they are called by their numbers.")

@@ -62,13 +62,14 @@ def checked_labels(
     images: Sequence[StoredImage],
     source: Source,
     mapping: Integers,
-    undeclared: Integers,
+    undeclared: Sequence[Integers],
 ) -> Iterator[Labels]:
     """`mapping` gives the dataset's class for each of the source's. Bad boxes join its skipped."""
     for first in range(0, len(annotations), _IMAGES_AT_ONCE):
         some = slice(first, first + _IMAGES_AT_ONCE)
-        for columns in _check(annotations[some], images[some], source, mapping):
-            yield Labels(*columns, undeclared)
+        checked = _check(annotations[some], images[some], source, mapping)
+        for columns, unknown in zip(checked, undeclared[some], strict=True):
+            yield Labels(*columns, unknown)
 
 
 def _check(

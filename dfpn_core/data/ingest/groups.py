@@ -1,19 +1,17 @@
-"""Which images are from one site, and which of those from one flight."""
+"""Which images are from one flight."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from itertools import takewhile
 
 from dfpn_core.data.formats.source import Annotation
 from dfpn_core.data.ingest import series
+from dfpn_core.data.ingest.sites import shared_start, sites_of
 from dfpn_core.data.listing import File
 from dfpn_core.data.records import UNKNOWN_FLIGHT, Split, in_sequence
 
-# Roboflow turns NAME.jpg into NAME_jpg.rf.HASH.jpg, once for each augmented copy.
-_EXPORT_MARK = re.compile(r"(_[A-Za-z]{3,4})?\.rf\.[0-9A-Za-z]+$")
 _VIDEO_FRAME = re.compile(
     r"(?P<video>.+?)[-_. ](mp4|mov|avi|mkv)[-_. #].*\d|(?P<clip>.*?)[-_. ]?frame[-_ ]?\d+", re.I
 )
@@ -37,7 +35,7 @@ class Evidence(StrEnum):
 @dataclass(slots=True)
 class Member:
     annotation: Annotation
-    stem: str  # Without an export's mark.
+    stem: str  # Its photo's, without a tool's marks.
     site: str  # Its folder, in a source that holds several sets.
     split: Split | None
     group: str = ""
@@ -46,23 +44,37 @@ class Member:
 
 def grouped(annotations: Sequence[Annotation], pattern: re.Pattern[str] | None) -> list[Member]:
     """By all that can be known without opening an image. `complete` does the rest."""
+    stems = series.unmarked([one.image.stem for one in annotations])
     members = [
-        Member(one, _EXPORT_MARK.sub("", one.image.stem), "/".join(site), one.split)
-        for one, site in zip(annotations, _sites(annotations), strict=True)
+        Member(one, stem, "/".join(site), one.split)
+        for one, stem, site in zip(annotations, stems, sites_of(annotations), strict=True)
     ]
     for site in by_site(members):
-        wrapper = len(_shared_start(member.annotation.flight for member in site))
+        wrapper = len(shared_start(member.annotation.flight for member in site))
+        tiles = [(member, tile[1]) for member in site if (tile := _TILE.fullmatch(member.stem))]
+        for member, photo in tiles:
+            member.stem = photo
         for member in site:
             member.group, member.evidence = _stated(member, pattern, wrapper)
+        _doubt_videos([member for member in site if member.evidence is Evidence.VIDEO])
         rest = [member for member in site if member.evidence is Evidence.NONE]
-        times = {m.stem: time for m in rest if (time := series.time_in(m.stem))}
-        by_time = series.flights_by_time(times)
+        by_time = series.flights_by_time(series.times_in({member.stem for member in rest}))
         by_series = series.series_of([member.stem for member in rest if member.stem not in by_time])
         for member in rest:
             for found, evidence in (by_time, Evidence.TIME), (by_series, Evidence.SERIES):
                 if member.stem in found:
                     member.group, member.evidence = found[member.stem], evidence
+        for member, photo in tiles:
+            if member.evidence is Evidence.NONE:
+                member.group, member.evidence = photo, Evidence.TILE
     return members
+
+
+def _doubt_videos(frames: Sequence[Member]) -> None:
+    """If nearly every frame has a video of its own, that part of its name is something else."""
+    if len({one.group for one in frames}) > max(0.8 * len({one.stem for one in frames}), 4):
+        for member in frames:
+            member.group, member.evidence = "", Evidence.NONE
 
 
 def complete(members: Sequence[Member], taken: Mapping[File, float]) -> None:
@@ -92,33 +104,6 @@ def describe_evidence(members: Iterable[Member]) -> str:
     return "; ".join(rule if len(counts) == 1 else f"{rule} ({n} images)" for rule, n in counts)
 
 
-def _sites(annotations: Sequence[Annotation]) -> list[tuple[str, ...]]:
-    """A subfolder with splits of its own is a site, and then so are the subfolders beside it."""
-    wrapper = len(_shared_start(annotation.flight for annotation in annotations))
-    sites = {annotation.scope[wrapper:] for annotation in annotations} - {()}
-    if not sites:
-        return [()] * len(annotations)
-    parents = {site[:depth] for site in sites for depth in range(1, len(site))}
-
-    def site_of(flight: tuple[str, ...]) -> tuple[str, ...]:
-        depth = 1
-        while flight[:depth] in parents and flight[:depth] not in sites and depth < len(flight):
-            depth += 1
-        return flight[:depth]
-
-    # Splits that are given for the whole source hold its other images together.
-    return [
-        () if one.split and not one.scope[wrapper:] else site_of(one.flight[wrapper:])
-        for one in annotations
-    ]
-
-
-def _shared_start(flights: Iterable[tuple[str, ...]]) -> list[str]:
-    """The folders that every image is in, which therefore tell no flight from another."""
-    levels = zip(*set(flights), strict=False)
-    return [names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)]
-
-
 def _stated(member: Member, pattern: re.Pattern[str] | None, wrapper: int) -> tuple[str, Evidence]:
     annotation = member.annotation
     if pattern and (found := pattern.search(annotation.image.path)):
@@ -131,6 +116,4 @@ def _stated(member: Member, pattern: re.Pattern[str] | None, wrapper: int) -> tu
         return "/".join(flight), Evidence.FOLDER
     if frame := _VIDEO_FRAME.fullmatch(member.stem):
         return frame["video"] or frame["clip"] or "video", Evidence.VIDEO
-    if tile := _TILE.fullmatch(member.stem):
-        return tile[1], Evidence.TILE
     return "", Evidence.NONE

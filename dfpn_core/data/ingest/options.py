@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
 
 from dfpn_core.data.formats import FormatName
 from dfpn_core.data.formats.source import REGION
-from dfpn_core.data.ingest.unlabelled import Unlabelled
+from dfpn_core.data.listing import File
 from dfpn_core.data.records import Integers
 from dfpn_core.errors import UserError
 
@@ -19,15 +19,20 @@ class IngestOptions(BaseModel):
     group: str | None = None  # A pattern; its first group, or else its match, names the flight.
     rename: dict[str, str] = {}  # Classes that get one name are merged.
     ignore: list[str] = []  # Their boxes become ignored regions.
-    unlabelled: Unlabelled = "auto"  # What becomes of images without an annotation.
+    unlabelled: Literal["auto", "background", "skip"] = "auto"  # Images without an annotation.
+    background: str | None = None  # A pattern for the addresses of those that show nothing.
 
-    def group_pattern(self) -> re.Pattern[str] | None:
+    def pattern(self, option: Literal["group", "background"]) -> re.Pattern[str] | None:
+        text = getattr(self, option)
         try:
-            return re.compile(self.group) if self.group else None
+            return re.compile(text) if text else None
         except re.error as error:
-            raise UserError(
-                f"--group {self.group!r} is not a regular expression: {error}."
-            ) from error
+            raise UserError(f"--{option} {text!r} is not a regular expression: {error}.") from error
+
+    def is_background(self, image: File) -> bool:
+        """Whether the user has said so of it, should it have no annotation."""
+        pattern = self.pattern("background")
+        return self.unlabelled == "background" or bool(pattern and pattern.search(str(image)))
 
 
 class Classes(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from dfpn_core.data.formats import read_source
 from dfpn_core.data.formats.source import Annotation, Source
 from dfpn_core.data.ingest import checks
-from dfpn_core.data.ingest.groups import Member, complete, grouped
+from dfpn_core.data.ingest.groups import Member, by_site, complete, grouped
 from dfpn_core.data.ingest.memory import SourceMemory
 from dfpn_core.data.ingest.options import IngestOptions
 from dfpn_core.data.ingest.storing import Inspection
@@ -35,12 +35,11 @@ class Part:
     def read(cls, listing: Listing, store: Location, options: IngestOptions) -> "Part":
         """Its labels. No image is opened yet, so a misread source is refused quickly."""
         memory = SourceMemory(store, listing)
-        source = read_source(
-            listing, memory.read, options.format, options.unlabelled == "background"
-        )
+        is_bare = any(map(options.is_background, listing.files))
+        source = read_source(listing, memory.read, options.format, is_bare)
         checks.require_few_boxes(source.annotations)
-        members = grouped(source.annotations, options.group_pattern())
-        if not (members := labelled(members, source, options.unlabelled)):
+        members = grouped(source.annotations, options.pattern("group"))
+        if not (members := labelled(members, source, options)):
             file, reason = source.skipped[0]
             raise UserError(f"{listing.origin} holds no usable labelled image. {file}: {reason}.")
         return cls(listing.origin, listing.name, memory, source, members)
@@ -73,7 +72,14 @@ class Part:
         complete(self.members, self.memory.taken)
 
         annotations = [member.annotation for member in self.members]
-        undeclared = np.setdiff1d(np.arange(classes if source.lists_classes else 0), mapping)
+        lacking = {}
+        for site in by_site(self.members):
+            lists = {member.annotation.declared for member in site} - {None}
+            declared = mapping[list(frozenset().union(*filter(None, lists)))] if lists else mapping
+            lacking[site[0].site] = np.setdiff1d(
+                np.arange(classes * source.lists_classes), declared
+            )
+        undeclared = [lacking[member.site] for member in self.members]
         boxes = len(source.rejected_boxes) + sum(len(annotation.rows) for annotation in annotations)
         labels = list(checks.checked_labels(annotations, images, source, mapping, undeclared))
         checks.require_sound(source.rejected_boxes, boxes, "boxes", self.origin)

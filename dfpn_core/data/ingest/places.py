@@ -32,7 +32,9 @@ class PlaceMemory:
         self._saved = dict(self.places)
         if not self._files:
             for dataset in _made_before_places(store, has_pattern=bool(pattern)):
-                self.places |= _places_in(dataset)
+                for key, place in _places_in(dataset).items():
+                    if place != "val" or self.places.get(key, "train") == "train":  # Keep halves.
+                        self.places[key] = place
 
     def save(self) -> None:
         new = {key: place for key, place in self.places.items() if self._saved.get(key) != place}

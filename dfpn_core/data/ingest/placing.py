@@ -1,10 +1,12 @@
 """Making a val split where a source gives none, and keeping half of val for the gate."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
+from dfpn_core.data.ingest.series import original_stem
 from dfpn_core.data.records import Record, in_sequence
 from dfpn_core.hashing import hash_fraction
 
@@ -13,7 +15,7 @@ Place = Literal["train", "val", "choosing", "judging"]
 Places = dict[str, Place]  # By an image's hash.
 
 _VAL_SHARE, _SMALLEST_HALF = 0.2, 0.3
-_MANY_FLIGHTS = 8
+_MANY_FLIGHTS, _HANDFUL = 8, 20
 _LARGEST_HELD_OUT = 0.25  # Of a source's images. A larger flight is too much never to learn.
 
 
@@ -23,29 +25,53 @@ def place(records: Sequence[Record], earlier: Places) -> tuple[list[Record], Pla
     Given splits stay, and so do `earlier` choices.
     """
     train, val, test = ([r for r in records if r.split == s] for s in ("train", "val", "test"))
-    places = {key: earlier[key] for r in val or train if (key := r.image.sha256) in earlier}
-    if val:
-        places = {key: "val" if own == "train" else own for key, own in places.items()}
-    elif len(train) > 1:
-        _make_val(train, places)
-        val = [r for r in train if places[r.image.sha256] != "train"]
-        train = [r for r in train if places[r.image.sha256] == "train"]
+    places = {key: earlier[key] for r in (*train, *val) if (key := r.image.sha256) in earlier}
+    made = [record for record in train if places.get(record.image.sha256, "train") != "train"]
+    if not val:
+        made = []
+        if len(train) > 1:
+            _choose(_make_val, train, places)
+            made = [record for record in train if places[record.image.sha256] != "train"]
+    elif not _is_token(val, len(made)):
+        made = []
+    held_out = {record.image.sha256 for record in (*val, *made)}
+    val, train = [*val, *made], [r for r in train if r.image.sha256 not in held_out]
+    places |= {key: "val" for key in held_out if places.get(key) == "train"}
+
     # A test split without objects may only lack its labels, unless the whole source is background.
     has_test = _has_objects(test) or bool(test and not _has_objects(records))
-    if not has_test:
-        _halve(val, {record.group for record in train}, places)
+    if is_halved := not has_test or _is_token(test, len(val)):
+        _choose(partial(_halve, {record.group for record in train}), val, places)
     val = [
-        replace(r, split="val", judges=not has_test and places[r.image.sha256] == "judging")
+        replace(r, split="val", judges=is_halved and places[r.image.sha256] == "judging")
         for r in val
     ]
     return [*train, *val, *(replace(r, judges=has_test) for r in test)], places
+
+
+def _is_token(given: Sequence[Record], instead: int) -> bool:
+    """A handful of images must not put many out of their work."""
+    return len(given) < min(_HANDFUL, instead / 2)
+
+
+def _choose(
+    rule: Callable[[Sequence[Record], Places], None], records: Sequence[Record], places: Places
+) -> None:
+    """Apply a rule to one of each image's augmented copies, which the others then follow."""
+    copies = defaultdict(list)
+    for record in sorted(records, key=lambda r: (r.image.sha256 not in places, r.image.sha256)):
+        stem = original_stem(record.stem)
+        copies[record.group, record.image.sha256 if stem == record.stem else stem].append(record)
+    rule([first for first, *_ in copies.values()], places)
+    for first, *others in copies.values():
+        places |= {other.image.sha256: places[first.image.sha256] for other in others}
 
 
 def _make_val(records: Sequence[Record], places: Places) -> None:
     """A fifth: whole flights where there are many, and otherwise the end of each."""
     flights = _flights(records, "split")
     is_many, owed = len(flights) >= _MANY_FLIGHTS, 0.0
-    lacking = _VAL_SHARE * len(records) - sum(own != "train" for own in places.values())
+    lacking = sum(_VAL_SHARE - (places.get(r.image.sha256, "train") != "train") for r in records)
     unplaced = [record for record in records if record.image.sha256 not in places]
     whole = []
     for flight in flights:
@@ -80,7 +106,7 @@ def _hold_out(images: Sequence[str], last: int, places: Places) -> int:
     return last
 
 
-def _halve(val: Sequence[Record], trained_flights: set[str], places: Places) -> None:
+def _halve(trained_flights: set[str], val: Sequence[Record], places: Places) -> None:
     """A model that is lucky on a flight's frames is lucky on its others, so flights stay whole.
 
     They are cut in the middle if that leaves a half too small, or if they are so few that each

@@ -66,7 +66,7 @@ class Ingest:
         arrivals, notes = self._arrivals(parts, classes), list[str]()
         for version, mapping in zip(versions, classes.mappings[len(parts) :], strict=True):
             own = version.relabelled(version.records, mapping, len(classes.names))
-            arrivals += [Arrival(record, True, lambda reason: None) for record in own]
+            arrivals += _beside(arrivals, list(own), version.version)
         records = self._placed(without_twins(arrivals), notes)
 
         dataset = Dataset.create(self.store, classes.names, classes.ids, records)
@@ -82,10 +82,12 @@ class Ingest:
 
     def _require_options_to_apply(self, parts: Sequence[Part]) -> None:
         options, members = self.options, [member for part in parts for member in part.members]
-        if not parts and (options.format or options.group or options.unlabelled != "auto"):
+        if not parts and (
+            options.format or options.group or options.background or options.unlabelled != "auto"
+        ):
             raise UserError(
                 "An ingested version keeps its images and splits. Give its source with --format, "
-                "--group or --unlabelled."
+                "--group, --background or --unlabelled."
             )
         if options.format and all(part.source.format != options.format for part in parts):
             found = " and ".join(dict.fromkeys(part.source.format for part in parts))
@@ -122,9 +124,27 @@ class Ingest:
             records += placed
             made = sum(r.split == "val" for r in placed) - sum(r.split == "val" for r in given)
             if made:
-                notes.append(f"{name} gives no val split, so {made} of its images form one.")
+                lack = "a very small" if any(r.split == "val" for r in given) else "no"
+                notes.append(f"{name} gives {lack} val split, so {made} of its images go there.")
         memory.save()
         return records
+
+
+def _beside(others: Sequence[Arrival], records: Sequence[Record], version: str) -> list[Arrival]:
+    """An ingested version's records. A folder that has the same image has its newer labels."""
+    sources = {one.record.image.sha256: one.record.source for one in others}
+    newer = {one.record.image.sha256 for one in others if not one.is_placed}
+    same = {r.source for r in records if sources.get(r.image.sha256) == r.source}
+    namesakes = set(sources.values()) - same
+    return [
+        Arrival(
+            replace(r, source=f"{r.source} ({version})") if r.source in namesakes else r,
+            is_placed=True,
+            skip=lambda reason: None,
+        )
+        for r in records
+        if r.image.sha256 not in newer
+    ]
 
 
 def _source_names(parts: Sequence[Part]) -> dict[str, dict[str, str]]:

@@ -3,22 +3,34 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import TypeVar
 
 Key = TypeVar("Key")
 
 _DIGITS = re.compile("([0-9]+)")
-_TIME = re.compile(
-    r"(?<!\d)(20\d\d)\D?([01]\d)\D?([0-3]\d)\D{0,4}([0-2]\d)\D?([0-5]\d)\D?([0-5]\d)"
-)
+_TIME = re.compile(r"(?<!\d)(20\d\d)\D?([01]\d)\D?([0-3]\d)\D{0,4}(\d\d)\D?(\d\d)\D?(\d\d)")
+# Roboflow turns NAME.jpg into NAME_jpg.rf.HASH.jpg, once for each augmented copy.
+_EXPORT_MARK = re.compile(r"(_[A-Za-z]{3,4})?\.rf\.[0-9A-Za-z]+$")
+_UPLOAD_MARK = re.compile("[0-9a-f]{8}-(?=.)")  # Label Studio's, which is new for each file.
 _SPLIT_WORD = re.compile("(?<![a-z])(train(ing|val)?|val(id(ation)?)?|test(ing)?)(?![a-z])", re.I)
 # What cameras and tools put before the counter, whatever the flight.
 _ANY_CAMERAS = re.compile("(dji|dsc[fn]?|gopr|g|irx?|max|p|im(g|age)?|photo|pic(ture)?|)", re.I)
 _BREAK_S = 600  # A longer pause between photos is a landing.
 _BLOCKS, _SHORTEST_BLOCK, _LONGEST_BLOCK = 20, 3, 25
+
+
+def original_stem(stem: str) -> str:
+    """The same for all of an export's augmented copies of one image."""
+    return _EXPORT_MARK.sub("", stem)
+
+
+def unmarked(stems: Sequence[str]) -> list[str]:
+    """Without what labelling tools have added."""
+    marks = {found[0] for stem in stems if (found := _UPLOAD_MARK.match(stem))}
+    is_uploaded = len(marks) > len(stems) / 2 > 1
+    return [original_stem(s[9:] if is_uploaded and _UPLOAD_MARK.match(s) else s) for s in stems]
 
 
 def series_of(stems: Collection[str]) -> dict[str, str]:
@@ -59,12 +71,16 @@ def _divided(
         yield from ((stem, series) for stem, _ in names)
 
 
-def time_in(stem: str) -> float | None:
-    """The time that a name such as DJI_20240517103045_0001 states, in seconds."""
-    if found := _TIME.search(stem):
-        with suppress(ValueError):
-            return datetime.fromisoformat("{}-{}-{}T{}:{}:{}Z".format(*found.groups())).timestamp()
-    return None
+def times_in(stems: Collection[str]) -> dict[str, float]:
+    """In seconds, from names such as DJI_20240517103045_0001."""
+    stated = {stem: found.groups() for stem in stems if (found := _TIME.search(stem))}
+    try:
+        return {
+            stem: datetime.fromisoformat("{}-{}-{}T{}:{}:{}Z".format(*parts)).timestamp()
+            for stem, parts in stated.items()
+        }
+    except ValueError:  # A date and a counter.
+        return {}
 
 
 def flights_by_time(times: Mapping[Key, float]) -> dict[Key, str]:

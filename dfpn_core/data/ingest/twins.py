@@ -1,7 +1,9 @@
 """Images with the same bytes count once."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -16,22 +18,23 @@ class Arrival(NamedTuple):
 
 
 def without_twins(arrivals: Sequence[Arrival]) -> list[Arrival]:
-    """Of each, the one in the latest split stays, and among those the one with most labels."""
+    """Of each, the one in the latest split stays, with the fullest labels."""
+    twins = defaultdict(list)
+    for arrival in arrivals:
+        twins[arrival.record.image.sha256].append(arrival)
+    return [own[0] if len(own) == 1 else _merged(own) for own in twins.values()]
 
-    def rank(arrival: Arrival) -> tuple[int, int]:
-        return -SPLITS.index(arrival.record.split), -len(arrival.record.labels.boxes)
 
-    kept: dict[str, Arrival] = {}
-    for arrival in sorted(arrivals, key=rank):
-        record = arrival.record
-        if (twin := kept.setdefault(record.image.sha256, arrival)) is arrival:
-            continue
-        first = twin.record
-        arrival.skip(f"left out of {record.split}: {first.split} has the same image, {first.name}")
-        if len(first.labels.undeclared):
-            whole = replace(first, labels=_completed(first.labels, record.labels))
-            kept[record.image.sha256] = twin._replace(record=whole)
-    return list(kept.values())
+def _merged(twins: Sequence[Arrival]) -> Arrival:
+    kept = max(twins, key=lambda twin: SPLITS.index(twin.record.split))
+    for twin in twins:
+        if twin is not kept:
+            other = f"{kept.record.split} has the same image, {kept.record.name}"
+            twin.skip(f"left out of {twin.record.split}: {other}")
+    labels = sorted(
+        (twin.record.labels for twin in (kept, *twins)), key=lambda own: -len(own.boxes)
+    )
+    return kept._replace(record=replace(kept.record, labels=reduce(_completed, labels)))
 
 
 def _completed(labels: Labels, other: Labels) -> Labels:

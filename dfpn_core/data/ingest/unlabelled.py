@@ -2,20 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Literal
 
 from dfpn_core.data.formats.source import Source
 from dfpn_core.data.ingest.groups import Evidence, Member
+from dfpn_core.data.ingest.options import IngestOptions
 from dfpn_core.data.records import Split
 
-Unlabelled = Literal["auto", "background", "skip"]
-UNLABELLED = "unlabelled: it has no annotation. --unlabelled background takes it as empty"
+UNLABELLED = "unlabelled: nothing says that it was labelled. If it is empty, see --background"
 _RARE = 0.1
 # A flight that someone delivered as one, and so may have delivered before labelling it.
 _DELIVERED = Evidence.PATTERN, Evidence.FORMAT, Evidence.FOLDER, Evidence.VIDEO
 
 
-def labelled(members: Sequence[Member], source: Source, rule: Unlabelled) -> list[Member]:
+def labelled(members: Sequence[Member], source: Source, options: IngestOptions) -> list[Member]:
     """Those that are labelled or are background. The others join the source's skipped."""
     flights: dict[tuple[str, str], list[Member]] = defaultdict(list)
     for member in members:
@@ -36,18 +35,16 @@ def labelled(members: Sequence[Member], source: Source, rule: Unlabelled) -> lis
             )
             bare = [member for member in part if is_only_listed or not member.annotation.file]
             is_rare = len(bare) <= _RARE * len(part) and part[0].evidence is not Evidence.NONE
-            if rule == "background" or (rule == "auto" and is_rare and not source.lists_images):
-                kept += part
-                implied += len(bare)
-            else:
-                kept += [m for m in part if m.annotation.file and not is_only_listed]
-                for member in bare:
+            is_implied = options.unlabelled == "auto" and is_rare and not source.lists_images
+            kept += [member for member in part if member.annotation.file and not is_only_listed]
+            for member in bare:
+                if is_implied or options.is_background(member.annotation.image):
+                    kept.append(member)
+                    implied += 1
+                else:
                     source.skip(member.annotation.image, UNLABELLED)
     if implied:
-        source.notes.append(
-            f"{implied} images have no annotation, and count as background. "
-            "--unlabelled skip leaves them out."
-        )
+        source.notes.append(f"{implied} images have no annotation, and count as background.")
     return kept
 
 

@@ -122,7 +122,10 @@ def test_the_champions_images_judge_under_their_newest_labels(week, sites, tmp_p
     before = week(day).held_out[1].sources["day"]["objects"]
     (day / "test/scene-test-0000.xml").write_text("<annotation></annotation>")
     after = week(day).held_out[1].sources["day"]["objects"]
-    assert week("night").held_out[1].sources["day"]["objects"] == after < before
+    namesake = shutil.copytree(sites / "night", tmp_path / "elsewhere/day")
+    sources = week(namesake).held_out[1].sources
+    assert list(sources) == ["day", "day (of version 1)"]
+    assert sources["day (of version 1)"]["objects"] == after < before
 
 
 def test_a_run_is_unchanged_only_if_all_that_decides_its_model_is(week, server):

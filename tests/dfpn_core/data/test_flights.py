@@ -232,8 +232,13 @@ def test_a_source_of_empty_images_is_background_for_every_class(source, tmp_path
     if form == "coco":
         listed = json.loads(exports.coco_text({f"{name}.jpg": [] for name in names}))
         exports.write(source / "empty/all.json", json.dumps(listed | {"categories": []}))
-    rule = "background" if form == "bare" else "auto"
-    dataset, _ = ingested([source / "cars", source / "empty"], tmp_path / "store", unlabelled=rule)
+    write_image(source / "cars/june/1.jpg")
+    dataset, _ = ingested(
+        [source / "cars", source / "empty"],
+        tmp_path / "store",
+        background="/empty/" if form == "bare" else None,
+    )
+    assert len(dataset.records) == 20
     empty = [one for one in dataset.records if one.source == "empty"]
     assert (len(empty), sum(len(one.labels.undeclared) for one in empty)) == (10, 0)
     assert any(one.judges for one in empty)
@@ -261,3 +266,71 @@ def test_alternative_lists_are_not_merged(source, ingest):
     (source / "test.txt").rename(source / "test2.txt")
     with pytest.raises(UserError, match="two ways to choose test"):
         ingest()
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("images/{split}/a", "images/{split}/b"),
+        ("a_{split}", "b_{split}"),
+        ("a/{split}", "b/{split}"),
+        ("{split}", "b"),
+    ],
+)
+def test_a_site_is_judged_however_the_folders_lie(source, ingest, first, second):
+    for layout, splits in (first, ("train", "val", "test")), (second, ("train", "val")):
+        add(source, *(f"{layout.format(split=s)}/{s[0]}{n}" for s in splits for n in range(10)))
+    dataset, result = ingest()
+    assert len(result.sources) == 2
+    assert {one.split for one in judging_images(dataset) if one.source == "b"} == {"val"}
+
+
+@pytest.mark.parametrize("split", ["val", "test"])
+def test_a_few_images_for_val_or_test_add_to_those_that_judge(source, ingest, split):
+    add(source, *(f"train/{n}" for n in range(60)))
+    before = {one.name for one in judging_images(ingest()[0])}
+    add(source, f"{split}/a", f"{split}/b")
+    assert before < {one.name for one in judging_images(ingest()[0])}
+
+
+@pytest.mark.parametrize(
+    "name", ["{n:07x}e-frame_{n:04}", "clip_frame_{n}_x0_y0", "{n}_frame_30", "20240517_{n:06}"]
+)
+def test_one_flight_is_not_taken_for_many(source, ingest, name):
+    add(source, *(name.format(n=n) for n in range(50, 70)))
+    assert ingest()[1].splits["val"].sharing_group_with_train >= 3
+
+
+def test_augmented_copies_stay_together_where_a_flight_is_cut(source, ingest):
+    add(source, *(f"clip_mp4-{n}_jpg.rf.{copy}" for n in range(11) for copy in "abc"))
+    assert (
+        len({(one.name.partition("_jpg")[0], one.split, one.judges) for one in ingest()[0].records})
+        == 11
+    )
+
+
+def test_a_copy_in_a_later_split_gets_the_fuller_labels(source, ingest):
+    add(source, "train/a", objects=[CAR] * 3)
+    add(source, "test/b", objects=[])
+    shutil.copy(source / "train/a.jpg", source / "test/b.jpg")
+    assert [(one.split, len(one.labels.boxes)) for one in ingest()[0].records] == [("test", 3)]
+
+
+def test_each_site_in_a_folder_has_its_own_list_of_classes(source, ingest):
+    for site, names in {"a": "car", "b": "car\nperson"}.items():
+        exports.write(source / site / "classes.txt", names)
+        exports.write(source / site / "train/1.txt", "0 0.5 0.5 0.2 0.2")
+        write_image(source / site / "train/1.jpg")
+    assert {r.source: r.labels.undeclared.tolist() for r in ingest()[0].records} == {
+        "a": [1],
+        "b": [],
+    }
+
+
+def test_of_formats_that_agree_the_one_with_the_splits_is_read(source, ingest):
+    labels = {(split, split[:2]): [CAR] for split in ("train", "val", "test")}
+    exports.voc(source, labels)
+    exports.write(
+        source / "all.json", exports.coco_text({f"{stem}.jpg": [CAR] for _, stem in labels})
+    )
+    assert [(one.split, one.stem) for one in ingest()[0].records] == sorted(labels)
