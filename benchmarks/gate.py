@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from benchmarks.measure import table
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.ingest.series import block_length
 from dfpn_core.data.records import UNKNOWN_FLIGHT, Labels, Record
+from dfpn_core.data.splits import choosing_images, judging_images
 from dfpn_core.evaluation.bootstrap import resampling_units
 from dfpn_core.evaluation.gate import Contestant, GateSettings, judge
 from dfpn_core.evaluation.protocols import common_ap
@@ -30,29 +31,51 @@ def on_visdrone(arguments: Namespace, scratch: Path) -> None:
     val, test = (_split(arguments, scratch, name) for name in ("val", "test-dev"))
 
     def rows():
-        for name, dataset, spreads in ("test-dev", test, [SPREAD]), ("val", val, [SPREAD, 0.1]):
+        for name, dataset in ("test-dev", test), ("val", val):
             records = list(dataset.records)
             skill, units = _skill_for(2, records, dataset.classes), resampling_units(records)[1]
-            for spread in spreads:
-                trial = partial(_is_promoted, records, dataset.classes, spread=spread)
-                shares = (_share(partial(trial, {"": gain})) for gain in (0, skill))
-                yield name, units, 2 * spread / skill, *shares
+            trial = partial(_is_promoted, records, dataset.classes)
+            shares = (_share(partial(trial, {"": gain})) for gain in (0, skill))
+            yield name, units, 2 * SPREAD / skill, *shares
 
     table(["Judged on", "Resampled", "Spread in AP", "As good", "2 AP better"], rows())
 
 
+def best_of_many(arguments: Namespace, scratch: Path) -> None:
+    """The best of 13 equal models on one half of val meets an equal champion on the other."""
+    val = _split(arguments, scratch, "val")
+    share = _share(
+        partial(_is_best_promoted, choosing_images(val), judging_images(val), val.classes)
+    )
+    table(["Resampled", "Promoted"], [(resampling_units(judging_images(val))[1], share)])
+
+
+def _is_best_promoted(
+    choosing: list[Record], judging: list[Record], classes: tuple[str, ...], seed: int
+) -> bool:
+    rng, count = np.random.default_rng([seed, 1]), len(choosing)
+    champion, *entrants = (
+        simulated.detections(choosing + judging, classes, 0, rng, spread=SPREAD) for _ in range(14)
+    )
+    best = max(entrants, key=lambda found: common_ap(choosing, found[:count], classes))
+    rivals = Contestant(2, classes, best[count:]), Contestant(1, classes, champion[count:])
+    return judge(judging, *rivals, GateSettings()).verdict == "promoted"
+
+
 def small_sets(arguments: Namespace, scratch: Path) -> None:
-    """Each trial draws its images from VisDrone val, and keeps 3 objects an image or 30."""
+    """200 trials a cell, or 100 above 100 images. Each draws its images from VisDrone val."""
     val = _split(arguments, scratch, "val")
     pools = {boxes: _thinned(val, boxes) for boxes in (3, 30)}
+    skill_for = cache(lambda gain, boxes: _skill_for(gain, pools[boxes], val.classes))
 
     def share(pool, sources, in_flights, skills):
-        return _share(partial(_on_drawn_images, pool, val.classes, sources, in_flights, skills))
+        trial = partial(_on_drawn_images, pool, val.classes, sources, in_flights, skills)
+        return _share(trial, TRIALS if sum(sources.values()) <= 100 else TRIALS // 2)
 
     def each_case(sources, gains):
-        for in_flights, pool in product((True, False), pools.values()):
-            skills = {name: _skill_for(gain, pool, val.classes) for name, gain in gains.items()}
-            yield share(pool, sources, in_flights, skills)
+        for in_flights, boxes in product((True, False), pools):
+            skills = {name: skill_for(gain, boxes) for name, gain in gains.items()}
+            yield share(pools[boxes], sources, in_flights, skills)
 
     def rows():
         for images, count in product((10, 25, 100, 500), (1, 3)):
@@ -107,10 +130,10 @@ def _skill_for(points: float, records: list[Record], classes: tuple[str, ...]) -
     return float(np.interp(abs(points), abs(gains - gains[0]), skills))
 
 
-def _share(trial: Callable[[int], bool]) -> str:
+def _share(trial: Callable[[int], bool], trials: int = TRIALS) -> str:
     with ProcessPoolExecutor() as pool:
-        seeds = range(FIRST_SEED, FIRST_SEED + TRIALS)
-        return f"{100 * sum(pool.map(trial, seeds, chunksize=TRIALS // 8)) / TRIALS:.1f}%"
+        seeds = range(FIRST_SEED, FIRST_SEED + trials)
+        return f"{100 * sum(pool.map(trial, seeds, chunksize=trials // 4)) / trials:.1f}%"
 
 
 def _on_drawn_images(
@@ -130,7 +153,7 @@ def _on_drawn_images(
             group = f"{source} {flight if in_flights else number}"
             records.append(replace(pool[next(drawn)], name=str(number), source=source, group=group))
     blocks = None if in_flights else [_in_block(r, sources[r.source]) for r in records]
-    return _is_promoted(records, classes, skills, seed, SPREAD, blocks)
+    return _is_promoted(records, classes, skills, seed, blocks)
 
 
 def _in_block(record: Record, images: int) -> Record:
@@ -144,18 +167,17 @@ def _is_promoted(
     classes: tuple[str, ...],
     skills: dict[str, float],
     seed: int,
-    spread: float,
     as_shown: list[Record] | None = None,
 ) -> bool:
     """`skills` are the challenger's by source, with the others' under the empty name."""
     rng, challenger = np.random.default_rng([seed, 1]), []
-    champion = simulated.detections(records, classes, 0, rng, spread=spread)
+    champion = simulated.detections(records, classes, 0, rng, spread=SPREAD)
     for source in dict.fromkeys(record.source for record in records):
         own = [record for record in records if record.source == source]
         skill = skills.get(source, skills.get("", 0))
-        challenger += simulated.detections(own, classes, skill, rng, spread=spread)
+        challenger += simulated.detections(own, classes, skill, rng, spread=SPREAD)
     rivals = Contestant(2, classes, challenger), Contestant(1, classes, champion)
     return judge(as_shown or records, *rivals, GateSettings()).verdict == "promoted"
 
 
-PARTS = on_visdrone, small_sets
+PARTS = on_visdrone, best_of_many, small_sets

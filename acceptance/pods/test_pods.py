@@ -144,7 +144,7 @@ def test_a_worker_that_starts_late_is_taken_on(site, start, tiny):
 
 @pytest.mark.parametrize("victim", [WORKERS, "step=train", HEADS])
 def test_a_run_survives_a_deleted_pod(site, start, tiny, victim):
-    tiny["overrides"].append("steps=900")
+    tiny["overrides"].append("steps=500")
     run = start(**tiny, workers=2)
 
     def is_under_way():

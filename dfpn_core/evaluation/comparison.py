@@ -9,14 +9,14 @@ import numpy as np
 from pydantic import BaseModel
 
 from dfpn_core.data.records import Flags, Record
-from dfpn_core.evaluation.bootstrap import FEWEST_UNITS, Bootstrap, Interval, effective_count
+from dfpn_core.evaluation.bootstrap import Bootstrap, Interval, effective_count
 from dfpn_core.evaluation.matching import Matches
 from dfpn_core.evaluation.protocols import common_classes, images_by
 
 CONFIDENCE = 0.9
 # Two equally good models differ by about this much AP on one flight. The frames of a few flights
 # cannot show that, however many they are.
-_LUCK_OF_A_FLIGHT = 0.02
+_LUCK_OF_A_FLIGHT, _ENOUGH_FLIGHTS = 0.02, 12
 
 
 class Comparison(BaseModel):
@@ -58,7 +58,7 @@ class _Gains:
         self.bootstrap = Bootstrap(records, old)
         self._gains = self.bootstrap.gains(new)
         sizes = np.array(list(Counter(record.flight for record in records).values()))
-        unshown = max(0, 1 / effective_count(sizes) - 1 / FEWEST_UNITS)
+        unshown = max(0, 1 / effective_count(sizes) - 1 / _ENOUGH_FLIGHTS)
         deviations = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
         self._luck = deviations * _LUCK_OF_A_FLIGHT * math.sqrt(unshown)
 
