@@ -22,7 +22,7 @@ from dfpn_core.evaluation.gate import Contestant, GateSettings, judge
 from dfpn_core.evaluation.protocols import common_ap
 
 TRIALS, SPREAD = 200, 0.05
-FIRST_SEED = 1000  # The rules were chosen on the seeds below it.
+FIRST_SEED = 2000  # The rules were chosen on the seeds below it.
 _FRAMES = 12  # Of a made-up flight, on average.
 
 

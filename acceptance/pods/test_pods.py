@@ -5,6 +5,7 @@ import re
 import shutil
 import time
 import uuid
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -182,8 +183,9 @@ def test_a_deadline_ends_a_pod_that_cannot_pull_its_image(site):
 def test_a_dead_autoscaler_is_named(site, tiny):
     no_workers(site)
     for process in psutil.Process().children(recursive=True):
-        if "kuberay-autoscaler" in process.cmdline():
-            process.kill()
+        with suppress(psutil.Error):
+            if "kuberay-autoscaler" in process.cmdline():
+                process.kill()
     script = f"DFPN_WAIT_MINUTES=1 dfpn train --recipe dfpn-n --data {tiny['sources'][0]}"
     _, log = command_in_pod(site, script, {"dfpn/step": "true"}, all)
     assert re.search("got no resources in 1 minutes. Ray's autoscaler has stopped", log), log

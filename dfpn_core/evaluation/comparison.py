@@ -1,7 +1,6 @@
 """One model's gain over another on the same images: in all, by class and by source."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from statistics import NormalDist
 
@@ -16,7 +15,7 @@ from dfpn_core.evaluation.protocols import common_classes, images_by
 CONFIDENCE = 0.9
 # Two equally good models differ by about this much AP on one flight. The frames of a few flights
 # cannot show that, however many they are.
-_LUCK_OF_A_FLIGHT, _ENOUGH_FLIGHTS = 0.02, 12
+_LUCK_OF_A_FLIGHT, _ENOUGH_FLIGHTS = 0.02, 30
 
 
 class Comparison(BaseModel):
@@ -57,12 +56,13 @@ class _Gains:
     def __init__(self, records: Sequence[Record], new: Matches, old: Matches) -> None:
         self.bootstrap = Bootstrap(records, old)
         self._gains = self.bootstrap.gains(new)
-        sizes = np.array(list(Counter(record.flight for record in records).values()))
-        unshown = max(0, 1 / effective_count(sizes) - 1 / _ENOUGH_FLIGHTS)
-        deviations = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
-        self._luck = deviations * _LUCK_OF_A_FLIGHT * math.sqrt(unshown)
+        flights = images_by(records, "group").values()
+        self._objects = np.array([old.objects[images, :, 0].sum(axis=0) for images in flights])
 
     def mean(self, among: Flags) -> Interval:
         counted = common_classes(self.bootstrap.boxes * among)
         sampled = self._gains.mean((1 - CONFIDENCE) / 2, counted)
-        return Interval.around(sampled.value, math.hypot(sampled.reach, self._luck))
+        weights = (self._objects[:, counted] / self.bootstrap.boxes[counted]).mean(axis=1)
+        unshown = max(0, 1 / effective_count(weights) - 1 / _ENOUGH_FLIGHTS)
+        luck = NormalDist().inv_cdf((1 + CONFIDENCE) / 2) * _LUCK_OF_A_FLIGHT * math.sqrt(unshown)
+        return Interval.around(sampled.value, math.hypot(sampled.reach, luck))
