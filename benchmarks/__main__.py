@@ -50,6 +50,7 @@ def main() -> None:
     parser.add_argument("--images", type=int, default=images, help="in a timed epoch")
     parser.add_argument("--minutes", type=float, default=10, help="of each run for accuracy")
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--trials", type=int, help="in each cell of gate.small_sets")
     arguments = parser.parse_args()
     arguments.data = arguments.data.resolve()
     print(describe_machine(), flush=True)

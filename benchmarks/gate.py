@@ -70,7 +70,8 @@ def small_sets(arguments: Namespace, scratch: Path) -> None:
 
     def share(pool, sources, in_flights, skills):
         trial = partial(_on_drawn_images, pool, val.classes, sources, in_flights, skills)
-        return _share(trial, TRIALS if sum(sources.values()) <= 100 else TRIALS // 2)
+        usual = TRIALS if sum(sources.values()) <= 100 else TRIALS // 2
+        return _share(trial, arguments.trials or usual)
 
     def each_case(sources, gains):
         for in_flights, boxes in product((True, False), pools):

@@ -4,6 +4,7 @@ import html
 import json
 import os
 import urllib.request
+from contextlib import suppress
 from http.client import HTTPException
 from typing import Any
 
@@ -15,6 +16,7 @@ from components.pod import require_settings
 from components.results import Outcome, Plan, Success
 from components.workspace import Workspace
 from dfpn_core.errors import UserError
+from dfpn_core.text import printable
 
 _WEBHOOK_TIMEOUT_S = 20
 
@@ -36,6 +38,8 @@ def clean_up(name: str, run: str | None = None, failure: str | None = None) -> N
     if url := os.environ.get("DFPN_WEBHOOK_URL"):
         ending = _failed(failure) if failure else _ending(run)
         _call(url, {"run": run, "name": name} | ending | {"text": _for_chat(name, ending)})
+    with suppress(UserError):  # `dfpn clean` will then wait for its age.
+        RunFolder.of(run).ended.write("")
     try:
         if cluster := Workspace.from_environment().cluster:
             from components.cluster.jobs_api import JobsApi
@@ -68,7 +72,8 @@ def _failed(cause: str) -> dict[str, Any]:
 def _for_chat(name: str, ending: dict[str, Any]) -> str:
     """What Slack, Mattermost and their like show."""
     said = " ".join(filter(None, [ending.get("reason"), ending["failure"]]))
-    return f"dfpn run for {name} {ending['status']}. {html.escape(said, quote=False)}"
+    text = html.escape(printable(said, in_lines=True), quote=False)
+    return f"dfpn run for {name} {ending['status']}. {text}"
 
 
 def _call(url: str, body: dict[str, Any]) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import dfpn_core
+from components.claims import claiming
 from components.cluster.capacity import shape_of
 from components.cluster.jobs import heavy
 from components.cluster.session import connected, enter_worker
@@ -29,11 +30,12 @@ def detect(
     key = f"detect-{uuid.uuid4().hex[:12]}"
     out = workspace.storage / "jobs" / key
     numbers = {id(record): number for number, record in enumerate(dataset.records)}
-    places = {task: reachable(model) for task, model in models.items()}
-    rows = [numbers[id(record)] for record in records]
-    heavy(detect_on_workers, key, models=places, index=dataset.location, rows=rows, out=out)
-    found = [load_detections(out / str(n), classes_of(m)) for n, m in enumerate(models.values())]
-    out.remove()
+    rows, classes = [numbers[id(record)] for record in records], map(classes_of, models.values())
+    with claiming(out):
+        places = {task: reachable(model) for task, model in models.items()}
+        heavy(detect_on_workers, key, models=places, index=dataset.location, rows=rows, out=out)
+        found = [load_detections(out / str(n), own) for n, own in enumerate(classes)]
+        out.remove()
     return found
 
 

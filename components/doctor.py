@@ -16,6 +16,7 @@ from components.events import note
 from components.gpus import try_gpus
 from components.workspace import Workspace
 from dfpn_core.errors import UserError
+from dfpn_core.text import without_secrets
 
 _LONGEST_WAIT_S = 15 * 60  # For a new node and its image.
 
@@ -46,7 +47,6 @@ def _storage() -> str:
 
 
 def _mlflow() -> str:
-    from components.downloads import without_secrets
     from components.registry.tracking import Registry
 
     registry = Registry()

@@ -1,12 +1,12 @@
 """The evaluate step, and scoring a model or result files on any split."""
 
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from components.events import note
 from components.ingest import stored_dataset
 from components.results import Evaluated, Plan, Trained
 from dfpn_core.data.dataset import Dataset
-from dfpn_core.data.ingest.summary import DataSummary
+from dfpn_core.data.ingest.summary import DataSummary, Ingested
 from dfpn_core.data.records import Record, Split
 from dfpn_core.data.renames import later_names
 from dfpn_core.data.splits import choosing_images
@@ -18,7 +18,9 @@ from dfpn_core.evaluation.stored import load_detections, val_detections_of
 from dfpn_core.evaluation.unseen import unseen_images
 from dfpn_core.location import Location
 from dfpn_core.models.folder import ModelFolder, SeenImage
+from dfpn_core.outputs import OutputFolder
 from dfpn_core.recipe import DetectionSettings, ProtocolName
+from dfpn_core.writers import PATTERNS
 
 
 def evaluate(plan: Plan, trained: Trained) -> Evaluated:
@@ -48,6 +50,7 @@ def score_model(
     """
     from components.detect import classes_of, detect
 
+    results = out and OutputFolder(out, "evaluate", [PATTERNS["coco"], PATTERNS["visdrone"]])
     dataset, every = _open_split(data, split)
     classes = classes_of(model)
     names = later_names(classes, None, dataset, data.renamed)
@@ -67,18 +70,18 @@ def score_model(
     (found,) = detect({"evaluate": model}, dataset, records)
     merging_iou = DetectionSettings().nms_iou
     found = [image.renamed(names, merging_iou).as_classes(dataset.classes) for image in found]
-    if out:
-        write_detections(out, dataset, records, found)
+    if results:
+        with results.writing() as folder:
+            write_detections(folder, dataset, records, found)
     scores = score(records, found, dataset.classes, protocol, in_parts=True)
     scores.seen_images = len(every) - len(records)
     return scores
 
 
-def score_files(
-    data: DataSummary, detections: Path, split: Split, protocol: ProtocolName
-) -> Scores:
+def score_files(data: Ingested, detections: Path, split: Split, protocol: ProtocolName) -> Scores:
     dataset, records = _open_split(data, split)
-    found = read_detections(detections, dataset, records)
+    left_out = {PurePath(one.file).stem for one in data.skipped}
+    found = read_detections(detections, dataset, records, left_out, note)
     if without := sum(len(image) == 0 for image in found):
         note(f"{detections} has no detection for {without} of the {len(records)} {split} images.")
     return score(records, found, dataset.classes, protocol, in_parts=True)

@@ -6,10 +6,13 @@ Where there is no such file, as in a pod or a Ray job, the lines go to the log w
 import os
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
+
+from dfpn_core.text import printable
 
 EVENTS_VARIABLE = "DFPN_EVENTS"
 LOG_MARK = "dfpn-event "
@@ -31,10 +34,11 @@ def is_watched() -> bool:
 
 
 def emit(event: Event) -> None:
+    event = event.model_copy(update={"text": printable(event.text, in_lines=True)})
     line = event.model_dump_json(exclude_defaults=True) + "\n"
     if is_watched():
-        # One write, so lines never mix.
-        with Path(os.environ[EVENTS_VARIABLE]).open("ab", buffering=0) as stream:
+        # One write, so lines never mix. A full disk is for the work itself to report.
+        with suppress(OSError), Path(os.environ[EVENTS_VARIABLE]).open("ab", buffering=0) as stream:
             stream.write(line.encode())
     else:
         sys.stderr.write(LOG_MARK + line)

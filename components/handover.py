@@ -11,15 +11,16 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, validate_call
-from pydantic_core import from_json
 
 from components import RUN_VARIABLE
+from components.claims import claiming
 from components.events import Event, emit
 from components.results import Failure
 from components.workspace import Workspace
-from dfpn_core.errors import UserError
+from dfpn_core.errors import UserError, full_disk, is_full_disk
 from dfpn_core.hashing import content_name
 from dfpn_core.location import Location
+from dfpn_core.storage import read_json
 
 Result = TypeVar("Result", bound=BaseModel)
 
@@ -33,11 +34,16 @@ class RunFolder(NamedTuple):
 
     @classmethod
     def of(cls, run: str | None = None) -> "RunFolder":
-        return cls(
-            Workspace.from_environment().storage
-            / "pipeline-runs"
-            / (run or os.environ[RUN_VARIABLE])
-        )
+        return cls(cls.all() / (run or os.environ[RUN_VARIABLE]))
+
+    @staticmethod
+    def all() -> Location:
+        return Workspace.from_environment().storage / "pipeline-runs"
+
+    @property
+    def ended(self) -> Location:
+        """No step will read these files again."""
+        return self.location / "ended"
 
     @property
     def outcome(self) -> Location:
@@ -54,7 +60,7 @@ class RunFolder(NamedTuple):
 
 
 def last_success(name: str) -> Location:
-    return Workspace.from_environment().storage / "pipeline-runs" / f"{name}.last-success.json"
+    return RunFolder.all() / f"{name}.last-success.json"
 
 
 def run_step(
@@ -72,15 +78,17 @@ def run_step(
         cause.write(f"{step.__name__}: {_KILLED}")
         inputs = {name: _load(address) for name, address in (earlier or {}).items()}
         failed = [one for one in inputs.values() if isinstance(one, dict) and "failure" in one]
-        result = Failure(**failed[0]) if failed else validate_call(step)(**inputs, **parameters)
+        with claiming(RunFolder.of().location):
+            call = validate_call(step)
+            result = Failure(**failed[0]) if failed else call(**inputs, **parameters)
         if show:
             show(result)
         address = RunFolder.of().location / f"{step.__name__}-{uuid.uuid4().hex[:8]}.json"
         address.write(result.model_dump_json())
         cause.remove()
     except Exception as error:
-        if isinstance(error, UserError):
-            emit(Event(kind="mistake", text=str(error), task=step.__name__))
+        if isinstance(error, UserError) or is_full_disk(error):
+            emit(Event(kind="mistake", text=describe(error), task=step.__name__))
         with suppress(UserError):  # Storage may be what failed.
             cause.write(f"{step.__name__}: {describe(error)}")
         raise
@@ -97,14 +105,14 @@ def failure_of(failures: list[Failure]) -> Exception:
 
 
 def describe(error: Exception) -> str:
-    return (
-        str(error)
-        if isinstance(error, UserError)
-        else traceback.format_exception_only(error)[-1].strip()
-    )
+    if isinstance(error, UserError):
+        return str(error)
+    if is_full_disk(error):
+        return str(full_disk("a file"))
+    return traceback.format_exception_only(error)[-1].strip()
 
 
 def _load(address: str | list[str]) -> Any:
     if isinstance(address, list):
         return list(map(_load, address))
-    return from_json(Location(address).read_bytes())
+    return read_json(Location(address), dict[str, Any], "Start the run again.")

@@ -7,6 +7,7 @@ from dfpn_core.errors import UserError
 from dfpn_core.hashing import content_name, file_hash
 from dfpn_core.location import S3_SCHEME, Location
 from dfpn_core.models.folder import FILES
+from dfpn_core.outputs import local_path
 
 
 def find_model(reference: str) -> Path:
@@ -21,7 +22,7 @@ def find_model(reference: str) -> Path:
             return Workspace.from_environment().fetch(Location.of(reference))
         except FileNotFoundError:
             raise UserError(f"There is no model at {reference}.") from None
-    return Path(reference).expanduser()
+    return local_path(reference, "A model that is not in S3 or the registry")
 
 
 def reachable(weights: Path) -> Location:
@@ -32,6 +33,7 @@ def reachable(weights: Path) -> Location:
     files = [weights / name for name in FILES] if weights.is_dir() else [weights]
     folder = workspace.storage / "weights" / content_name(map(file_hash, files))
     for file in files:
-        if not (folder / file.name).is_file():
-            (folder / file.name).copy_from(file)
+        copy = folder / file.name
+        if not copy.is_file() or file_hash(workspace.fetch(copy)) != file_hash(file):
+            copy.copy_from(file)
     return folder if weights.is_dir() else folder / weights.name

@@ -1,5 +1,6 @@
 """Predicting on files, folders and S3 prefixes, and saving the results."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path, PurePath
@@ -7,20 +8,23 @@ from pathlib import Path, PurePath
 from pydantic import BaseModel
 
 import dfpn_core
-from components.events import ProgressReporter
+from components.events import ProgressReporter, note
 from components.s3 import list_prefix
 from components.workspace import Workspace
-from dfpn_core.data.images import IMAGE_SUFFIXES
-from dfpn_core.data.listing import list_folder
+from dfpn_core.data.formats import LABEL_SUFFIXES
+from dfpn_core.data.images import IMAGE_SUFFIXES, about_bands
+from dfpn_core.data.listing import list_folder, passed_over
 from dfpn_core.device import keep_freed_memory
 from dfpn_core.errors import UserError
-from dfpn_core.inference.files import PICTURE_MARK, FilePredictor, Input
+from dfpn_core.inference.files import FilePredictor, Input
 from dfpn_core.inference.video import VIDEO_SUFFIXES
 from dfpn_core.location import Location
-from dfpn_core.writers import Result, ResultFormat, writing_results
+from dfpn_core.outputs import PICTURE_MARK, OutputFolder
+from dfpn_core.writers import PATTERNS, Result, ResultFormat, image_ids, writing_results
 
 _SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 _WORTH_A_JOB = 1000  # Files.
+_LONGEST_NAME = 220  # In bytes. It leaves room for a number and a suffix.
 
 
 class PredictOptions(BaseModel):
@@ -39,28 +43,37 @@ class PredictOptions(BaseModel):
 def predict(model: Path, references: Sequence[str], options: PredictOptions) -> Iterator[Result]:
     """A result for each image or frame, as it is ready."""
     inputs, report = _named(_files(references)), ProgressReporter("predict")
+    names = [one.name for one in inputs]
+    ids = dict(zip(names, image_ids(names), strict=True))
+    patterns = [PATTERNS[one] for one in options.formats]
+    patterns += [f"*{PICTURE_MARK}.{suffix}" for suffix in ("jpg", "mp4") if options.pictures]
+    out = options.out and OutputFolder(options.out, "predict", patterns)
+    on_files = options.file_predictor(model)
     with ExitStack() as stack:
-        on_files = options.file_predictor(model)
+        write = out and stack.enter_context(
+            writing_results(
+                stack.enter_context(out.writing()), options.formats, on_files.predictor.class_ids
+            )
+        )
         if _suits_the_cluster(inputs, options):
             from components.cluster.predict import predict_on_cluster
 
             results = predict_on_cluster(model, inputs, options, on_files.predictor.classes)
         else:
             results = on_files(inputs)
-        ids = on_files.predictor.class_ids
-        write = options.out and stack.enter_context(
-            writing_results(options.out, options.formats, ids)
-        )
-        files: set[str] = set()
+        files, bands = set[str](), list[int]()
         for result in results:
             if write:
-                write(result)
+                write(result._replace(source_id=ids.get(result.name)))
             files.add(result.file)
+            bands += [result.bands] * (result.bands > 3)
             if result.frame is None:
                 report(len(files), len(inputs))
             else:
                 report(len(files) - 1, len(inputs), f"frame {result.frame}")
             yield result
+    for text in about_bands(bands):
+        note(text)
 
 
 def _suits_the_cluster(inputs: Sequence[Input], options: PredictOptions) -> bool:
@@ -89,6 +102,8 @@ def _files(references: Sequence[str]) -> dict[Location, str]:
                 f"{reference} does not exist. Give image or video files, or folders of them."
             )
         listing = list_prefix(location) if location.is_remote else list_folder(Path(str(location)))
+        for text in passed_over(listing, _SUFFIXES | LABEL_SUFFIXES):
+            note(text)
         for file in listing.files:
             if file.suffix in _SUFFIXES and not file.stem.endswith(PICTURE_MARK):
                 files.setdefault(location / file.member, f"{reference.rstrip('/')}/{file.member}")
@@ -103,7 +118,9 @@ def _named(files: dict[Location, str]) -> list[Input]:
     uses: dict[str, int] = {}
     inputs = []
     for location, shown in files.items():
-        name = stem = PurePath(location.name).stem
+        name = stem = os.fsencode(PurePath(location.name).stem)[:_LONGEST_NAME].decode(
+            errors="ignore"
+        )
         while name.lower() in uses:
             uses[stem.lower()] += 1
             name = f"{stem}-{uses[stem.lower()]}"

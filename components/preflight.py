@@ -12,7 +12,7 @@ from components.events import note
 from components.handover import RunFolder, last_success
 from components.registry.champions import Champions
 from components.registry.tracking import CHAMPION, Registry
-from components.results import Plan, Success, Training
+from components.results import Candidate, Plan, Success, Training
 from components.trust import Trust
 from components.workspace import Workspace
 from dfpn_core.code_hash import code_hash
@@ -22,9 +22,11 @@ from dfpn_core.data.renames import later_names
 from dfpn_core.errors import UserError
 from dfpn_core.evaluation.gate import GateSettings, judge
 from dfpn_core.hashing import content_name
+from dfpn_core.models.folder import CARD
 from dfpn_core.recipe import Recipe
 from dfpn_core.recipes import load_recipe
 from dfpn_core.search.space import Space
+from dfpn_core.storage import moved
 from dfpn_core.training.job import TRAINING_CODE, weights_hash
 
 
@@ -98,6 +100,9 @@ def _repeat_outcome(data: DataSummary, name: str, fingerprint: str, ledger_entry
     # After a rollback or a release, the same candidates may fare differently.
     if (last.fingerprint, last.outcome.ledger_entry) != (fingerprint, ledger_entry):
         return False
+    last = moved(last, last.outcome.report.parent.parent, Workspace.from_environment().storage)
+    if not (last.outcome.report.is_file() and all(map(_is_there, last.outcome.candidates))):
+        return False
     reason = (
         "Data, recipes and code are the same as in the last run, so nothing was trained. "
         f"Its verdict: {last.outcome.reason}"
@@ -108,6 +113,10 @@ def _repeat_outcome(data: DataSummary, name: str, fingerprint: str, ledger_entry
     RunFolder.of().outcome.write(outcome.model_dump_json())
     note("Nothing has changed since the last run. --fresh trains anew.")
     return True
+
+
+def _is_there(candidate: Candidate) -> bool:
+    return (candidate.model / CARD).is_file()
 
 
 def _checked(recipe: Recipe, data: DataSummary, name: str) -> str | None:

@@ -5,7 +5,8 @@ import shlex
 from components.detect import detect
 from components.events import note
 from components.handover import failure_of
-from components.registry.champions import Champions, Entry
+from components.registry.champions import Champions
+from components.registry.ledger import Entry
 from components.registry.tracking import Registry
 from components.results import Candidate, Failure, Plan, Verdict
 from components.trust import HELD_OUT_TAG, LEARNT_TAG, Trust, learnt_tag

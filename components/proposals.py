@@ -6,10 +6,12 @@ from typing import Any
 import optuna
 from optuna.trial import TrialState
 
+from dfpn_core.errors import TRAIN_ANEW
 from dfpn_core.location import Location
 from dfpn_core.recipe import Span
 from dfpn_core.search.space import WEIGHTS, Point, Space
 from dfpn_core.search.trial import TrialEnd
+from dfpn_core.storage import read_json
 
 _TRIES_FOR_A_NEW_POINT = 20
 
@@ -20,7 +22,7 @@ class Proposals:
     def __init__(self, space: Space, folder: Location) -> None:
         self._space, self._file = space, folder / "points.json"
         self._earlier: list[Point] = (
-            json.loads(self._file.read_bytes()) if self._file.is_file() else []
+            read_json(self._file, list[Point], TRAIN_ANEW) if self._file.is_file() else []
         )
         self.points: list[Point] = []
         self._asked: dict[int, optuna.Trial] = {}

@@ -6,26 +6,24 @@ from pathlib import Path
 from components.detect import detect
 from components.workspace import Workspace
 from dfpn_core.data.dataset import Dataset
+from dfpn_core.errors import TRAIN_ANEW, DamagedError
 from dfpn_core.evaluation.stored import load_detections, val_detections_of
 from dfpn_core.hashing import content_name
 from dfpn_core.location import Location
-from dfpn_core.models.folder import CARD, ModelCard, ModelFolder, write_model
+from dfpn_core.models.folder import CARD, ModelFolder, write_model
 from dfpn_core.recipe import Recipe
 from dfpn_core.training.result import measured
 
 
 def restated(model: Location, recipe: Recipe, index: Location) -> Location:
     """`model` itself, or a copy beside it that has the recipe's name and settings for detection."""
-    card = ModelCard.model_validate_json((model / CARD).read_bytes())
+    card = (original := _verified(model)).card
     wanted = card.recipe.presented_as(recipe)
     if wanted == card.recipe:
         return model
     copy = model.parent / f"as-{content_name([wanted.model_dump(mode='json')])}" / "model"
     if not (copy / CARD).is_file():
-        original, dataset = (
-            ModelFolder(Workspace.from_environment().fetch(model)),
-            Dataset.open(index),
-        )
+        dataset = Dataset.open(index)
         files = original.weights_file.read_bytes(), original.seen(), original.curves()
         new, val = card.model_copy(update={"recipe": wanted}), dataset.split("val")
         if wanted.detection == card.recipe.detection:
@@ -35,4 +33,12 @@ def restated(model: Location, recipe: Recipe, index: Location) -> Location:
                 write_model(Location.of(scratch), new, *files)
                 (found,) = detect({"score the new settings": Path(scratch)}, dataset, val)
         write_model(copy, measured(new, dataset, found, copy), *files)
+    _verified(copy)
     return copy
+
+
+def _verified(model: Location) -> ModelFolder:
+    try:
+        return ModelFolder(Workspace.from_environment().fetch(model)).verified()
+    except DamagedError as error:  # It may name this machine's copy.
+        raise DamagedError(model / Path(error.file).name, TRAIN_ANEW) from None

@@ -1,6 +1,6 @@
 """A person's word that the champion is no longer needed for a source or a class."""
 
-from components.registry.champions import Entry
+from components.registry.ledger import Entry
 from components.registry.overview import champions_of
 from components.registry.tracking import Registry
 from components.trust import Trust

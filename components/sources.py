@@ -1,31 +1,37 @@
 """From what a user names as a source to the listing of its files."""
 
-import json
+import posixpath
 from http.client import HTTPException
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
 from components.events import note
-from components.s3 import list_prefix
+from components.s3 import Prefix, list_prefix
 from components.workspace import Workspace
 from dfpn_core.data.archives import Archive, mounted
 from dfpn_core.data.formats import LABEL_SUFFIXES
+from dfpn_core.data.formats.names import essence
+from dfpn_core.data.formats.yolo_config import YAML, names_files, settings_of
 from dfpn_core.data.images import IMAGE_SUFFIXES
-from dfpn_core.data.listing import Listing, list_folder
+from dfpn_core.data.listing import File, Folder, Listing, list_folder
 from dfpn_core.errors import UserError
-from dfpn_core.hashing import content_name
-from dfpn_core.location import Location
+from dfpn_core.links import public_part
+from dfpn_core.location import S3_SCHEME, Location
+from dfpn_core.outputs import list_of_results
 
+_DESCRIBING = ".json", ".xml", *YAML
 _FEW_NOTES = 3  # A README and a licence may lie beside archives without being labels.
 
 
 def list_source(source: str, workspace: Workspace) -> Listing:
-    """`source` is a folder or a zip, here or in S3, or a zip's URL."""
+    """A folder, a zip or the file that describes a set, here or in S3; or a zip's URL."""
     if source.startswith(("http://", "https://")):
-        return _from_url(source, workspace)
+        return _from_url(source)
     location = Location.of(source)
     if source and Path(str(location)).is_dir():
         listing = list_folder(Path(str(location)))
+    elif location.is_file() and PurePosixPath(location.name).suffix.lower() in _DESCRIBING:
+        return _described_by(location, workspace)
     elif location.is_file():
         return _from_zip(location, workspace)
     elif location.is_remote:
@@ -46,9 +52,56 @@ def _without(listing: Listing, workspace: Workspace) -> Listing:
         for top in tops
         if top.startswith(f"{listing.origin}/")
     )
+    # Result files would pass for labels.
+    for folder in {
+        file.folder for file in listing.files if f"/{file.folder}".endswith("/visdrone")
+    }:
+        out = (Location(listing.origin) / folder).parent
+        if any(list_of_results(out, command).is_file() for command in ("predict", "evaluate")):
+            ours += (f"{folder}/",)
     return listing._replace(
         files=[f for f in listing.files if not f.path.startswith(tuple(filter(None, ours)))]
     )
+
+
+def _described_by(place: Location, workspace: Workspace) -> Listing:
+    """The set that a `data.yaml` or a file of labels describes, without any other description."""
+    volume = (Prefix if place.is_remote else Folder)(str(place.parent))
+    file = File.at(place.name, place.stamp().size, None, volume, place.name)
+    roots = [place.parent, place.parent.parent][: 1 + (not essence(place.parent.name))]
+    if is_yaml := file.suffix in YAML:
+        roots = [*_stated_roots(str(settings_of(file, File.read).get("path") or ""), place), *roots]
+    for root in roots:
+        root = root.parent if root.name == "images" else root  # Its labels lie beside it.
+        listing = list_prefix(root) if root.is_remote else _folder_if_any(root)
+        listing = _without(listing, workspace)
+        if any(one.suffix in IMAGE_SUFFIXES for one in listing.files):
+            break
+    else:
+        raise UserError(f"There are no images for {place} in {' or '.join(map(str, roots))}.")
+    own = next((one for one in listing.files if str(one) == str(place)), file)
+    namers = set(names_files(listing))
+    kept = (
+        one
+        for one in listing.files
+        if one.suffix in IMAGE_SUFFIXES or (is_yaml and one.suffix == ".txt" and one not in namers)
+    )
+    return Listing.of(listing.origin, listing.name, [own, *kept])
+
+
+def _stated_roots(path: str, file: Location) -> list[Location]:
+    """Where Ultralytics may have meant `path:` to begin: beside the file, here, or in datasets/."""
+    if not path:
+        return []
+    if file.is_remote:
+        return [Location(S3_SCHEME + posixpath.normpath(f"{file.parent}/{path}"[len(S3_SCHEME) :]))]
+    bases = Path(str(file.parent)), Path(), Path(str(file.parent), "datasets"), Path("datasets")
+    return list(dict.fromkeys(Location.of(base / Path(path).expanduser()) for base in bases))
+
+
+def _folder_if_any(folder: Location) -> Listing:
+    path = Path(str(folder))
+    return list_folder(path) if path.is_dir() else Listing(str(folder), folder.name, [])
 
 
 def _with_archives(listing: Listing, workspace: Workspace) -> Listing:
@@ -75,22 +128,13 @@ def _from_zip(location: Location, workspace: Workspace) -> Listing:
     )
 
 
-def _from_url(url: str, workspace: Workspace) -> Listing:
-    from components.downloads import download, without_secrets
-    from components.locks import exclusively
+def _from_url(link: str) -> Listing:
+    from components.downloads import fetch_url
 
-    origin = without_secrets(url)
-    folder = workspace.cache.folder / "downloads" / content_name([url])
-    file, draft, conditions = folder / "source.zip", folder / "draft", folder / "conditions.json"
-    with exclusively(file, f"Waiting for another process to download {origin}."):
-        known = (
-            json.loads(conditions.read_text()) if file.exists() and conditions.exists() else None
-        )
-        try:
-            latest = download(url, draft, known)
-        except (OSError, HTTPException, ValueError) as error:
-            raise UserError(f"Cannot download {origin}: {error}.") from error
-        if latest is not None:
-            draft.replace(file)
-            conditions.write_text(json.dumps(latest))
-        return Archive(file, origin).listing(PurePosixPath(urlsplit(url).path).stem)
+    try:
+        file = fetch_url(link, may_change=True)
+    except (OSError, HTTPException, ValueError) as error:
+        raise UserError(f"Cannot download {public_part(link)}: {error}.") from None
+    # Two links to one address may give different files.
+    origin = link.replace("#link1", "")
+    return Archive(file, origin).listing(PurePosixPath(urlsplit(link).path).stem)

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from PIL.PngImagePlugin import PngInfo
+
 from components.workspace import Workspace
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.images import decode
@@ -11,6 +13,7 @@ from dfpn_core.data.statistics import Statistics, describe
 from dfpn_core.errors import UserError
 from dfpn_core.inference.drawing import contact_sheet, draw_layers, label_layers
 from dfpn_core.location import Location
+from dfpn_core.outputs import SHEET_MARK
 
 _PICTURES, _COLUMNS, _PICTURE_PX = 12, 3, 640
 
@@ -35,7 +38,9 @@ def stats(data: DataSummary, split: Split | None, sheet: Location | None) -> Des
         picture = draw_layers(pixels, label_layers(record.labels, dataset.classes), _PICTURE_PX)
         pictures.append((f"{record.split}: {record.name}"[:90], picture))
     with sheet.writing() as draft:
-        contact_sheet(pictures, _COLUMNS).save(draft, quality=90, subsampling=0)
+        (text := PngInfo()).add_text("Comment", SHEET_MARK)
+        picture = contact_sheet(pictures, _COLUMNS)
+        picture.save(draft, quality=90, subsampling=0, comment=SHEET_MARK, pnginfo=text)
     return Described(
         **dict(describe(records, dataset.classes)), version=data.version, split=split, sheet=sheet
     )

@@ -1,33 +1,36 @@
 """The train step: a dataset and a recipe become a model folder, by a search if it has one."""
 
-import os
 import traceback
 from functools import partial
 from pathlib import Path
 
-from components import RUN_VARIABLE
+from components.claims import claiming
 from components.cluster.capacity import shape_of
-from components.cluster.jobs import heavy, stop_work
+from components.cluster.jobs import heavy
 from components.cluster.workers import Work, run_work
-from components.downloads import without_secrets
 from components.events import note
-from components.handover import RunFolder, describe
+from components.handover import describe
 from components.ingest import stored_dataset
 from components.locks import exclusively
 from components.models import reachable
 from components.restate import restated
 from components.results import Failure, Plan, Search, Trained, Training
+from components.runs import SEARCH, run_folder
 from components.starts import fetch_start
+from components.stopping import Stop
 from components.workspace import Limits, Workspace
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.ingest.summary import DataSummary
 from dfpn_core.data.renames import later_names
-from dfpn_core.errors import ServiceError, UserError
+from dfpn_core.errors import TRAIN_ANEW, ServiceError, UserError
+from dfpn_core.links import public_part
 from dfpn_core.location import Location
-from dfpn_core.models.folder import CARD, ModelCard, ModelFolder
+from dfpn_core.models.folder import CARD, ModelFolder
 from dfpn_core.recipe import Recipe
 from dfpn_core.recipes import load_recipe
+from dfpn_core.storage import moved, read_json
 from dfpn_core.training import loop
+from dfpn_core.training.checkpoint import Checkpoints
 from dfpn_core.training.job import TrainingJob, run_key
 
 
@@ -39,13 +42,19 @@ def train(data: DataSummary, recipe: Recipe, training: Training, name: str = "df
         tune.require_searchable(data, recipe, name)
     elif not data.splits["val"].objects:
         note("This data has no object in a val split, so the model is not scored.")
-    job = _job(data, recipe, training.minutes)
-    reused, search = _see_through(job, training), None
-    if recipe.search:
-        search = Search.model_validate_json(_last_file(job).read_bytes())
-        tune.log(search, job, name)
-    model = restated((search.best.model if search else None) or job.model_folder, recipe, data.uri)
-    card = ModelCard.model_validate_json((model / CARD).read_bytes())
+    start = fetch_start(recipe)
+    job, search = _job(data, recipe, training, start), None
+    with claiming(job.folder):
+        job.start = reachable(start) if start else None
+        reused = _see_through(job, training.workers)
+        if recipe.search:
+            search = read_json(_last_file(job), Search, TRAIN_ANEW)
+            search = moved(search, search.recipe.parent, job.folder)
+            tune.present(search, job)
+            tune.log(search, job, name)
+        own = (search.best.model if search else None) or job.model_folder
+        model = restated(own, recipe, data.uri)
+    card = ModelFolder(Workspace.from_environment().fetch(model)).card
     return Trained(
         model=model,
         recipe=recipe.name,
@@ -70,19 +79,17 @@ def train_in_pipeline(plan: Plan, recipe: str) -> Trained | Failure:
         return Failure(recipe=settings.name, failure=describe(error), is_mistake=is_mistake)
 
 
-def _job(data: DataSummary, recipe: Recipe, minutes: float | None) -> TrainingJob:
-    start = fetch_start(recipe)
-    recipe = recipe.model_copy(update={"start": recipe.start and without_secrets(recipe.start)})
+def _job(data: DataSummary, recipe: Recipe, training: Training, start: Path | None) -> TrainingJob:
+    recipe = recipe.model_copy(update={"start": recipe.start and public_part(recipe.start)})
     names = _start_names(start, data) if start and start.is_dir() else {}
-    key = run_key(data.version, recipe, minutes, start, names)
+    key = run_key(data.version, recipe, training.minutes, start, names)
     return TrainingJob(
         key=key,
         dataset=data.uri,
         recipe=recipe,
-        start=reachable(start) if start else None,
         start_names=names,
-        minutes=minutes,
-        folder=Workspace.from_environment().runs / key,
+        minutes=training.minutes,
+        folder=run_folder(key, training.fresh),
         checkpoint_every_s=Limits.from_environment().checkpoint_every,
     )
 
@@ -95,43 +102,36 @@ def _start_names(start: Path, data: DataSummary) -> dict[str, str]:
     return later_names(card.classes, earlier, Dataset.open(data.uri), data.renamed)
 
 
-def _see_through(job: TrainingJob, training: Training) -> bool:
+def _see_through(job: TrainingJob, workers: int) -> bool:
     """Returns whether it had finished before."""
-    lock = Workspace.from_environment().home / "locks" / job.key
-    with exclusively(lock, f"Another process is training run {job.key}; waiting for it."):
-        if training.fresh:
-            _discard(job)
+    name = job.folder.name
+    lock = Workspace.from_environment().locks / name
+    with exclusively(lock, f"Another process is training run {name}; waiting for it."):
         if had_finished := _last_file(job).is_file():
-            note(f"Run {job.key} has finished before, so its model is used. --fresh trains anew.")
+            note(f"Run {name} has finished before, so its model is used. --fresh trains anew.")
         else:
-            heavy(carry_out, job.key, job=job, workers=training.workers)
+            with Stop.of(job.folder).on_signals():
+                heavy(carry_out, name, job=job, workers=workers)
     return had_finished
 
 
 def _last_file(job: TrainingJob) -> Location:
-    return job.folder / "search.json" if job.recipe.search else job.model_folder / CARD
-
-
-def _discard(job: TrainingJob) -> None:
-    """Once a pipeline run, so that a step's retry keeps what its first try has trained."""
-    done = RunFolder.of().location / f"discarded-{job.key}" if RUN_VARIABLE in os.environ else None
-    if not (done and done.is_file()):
-        stop_work(job.key)
-        job.folder.remove()
-    if done:
-        done.write("")
+    return job.folder / SEARCH if job.recipe.search else job.model_folder / CARD
 
 
 def carry_out(job: TrainingJob, workers: int) -> None:
-    """The heavy part, on this machine or in a job."""
-    shape = shape_of(workers)
-    if job.checkpoints.files() or (job.folder / "control").files():
-        note(f"Resuming run {job.key}. --fresh starts anew.")
-    if workers > job.recipe.batch:
-        note(f"The batch of {job.recipe.batch} leaves some of {workers} workers nothing to learn.")
-    if job.recipe.search:
-        from components.tune import search
+    """The heavy part, on this machine or in a job, which may outlive its step."""
+    with claiming(job.folder):
+        shape = shape_of(workers)
+        if Checkpoints(job.checkpoints).steps() or (job.folder / "control").files():
+            note(f"Resuming run {job.folder.name}. --fresh starts anew.")
+        if workers > job.recipe.batch:
+            batch = job.recipe.batch
+            note(f"The batch of {batch} leaves some of {workers} workers nothing to learn.")
+        if job.recipe.search:
+            from components.tune import search
 
-        _last_file(job).write(search(job, shape).model_dump_json())
-    elif not job.is_finished():
-        run_work(Work(job.key, f"train {job.recipe.name}", partial(loop.train, job)), shape)
+            _last_file(job).write(search(job, shape).model_dump_json())
+        elif not job.is_finished():
+            task = f"train {job.recipe.name}"
+            run_work(Work(job.folder, task, partial(loop.train, job), Stop.of(job.folder)), shape)

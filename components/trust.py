@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from components.ingest import stored_dataset
-from components.registry.champions import Entry
+from components.registry.ledger import Entry
 from components.registry.names import class_ap_key
 from components.registry.tracking import Registry
-from dfpn_core.data.dataset import Dataset
+from components.workspace import Workspace
+from dfpn_core.data.dataset import Dataset, index_of
 from dfpn_core.data.records import Record
 from dfpn_core.data.splits import judging_images
+from dfpn_core.errors import DamagedError
 from dfpn_core.evaluation.gate import is_learnt
 from dfpn_core.evaluation.scores import Scores
 from dfpn_core.models.folder import ModelFolder
@@ -47,7 +49,7 @@ class Trust:
             learnt = [classes[number] for number in json.loads(version.tags[LEARNT_TAG])]
         else:
             learnt = _learnt_on_val(registry.metrics(version), classes, data)
-        held_out = stored_dataset(entry.held_out or version.tags.get(HELD_OUT_TAG)) or data
+        held_out = _judging_set(entry.held_out or version.tags.get(HELD_OUT_TAG), name) or data
         later = (one.tags for one in registry.versions(name) if int(one.version) > entry.version)
         latest = [None, *(tags[HELD_OUT_TAG] for tags in later if HELD_OUT_TAG in tags)][-1]
         return cls(entry, model, data, held_out, stored_dataset(latest), learnt)
@@ -87,6 +89,22 @@ class Trust:
         earlier = (r for holder in filter(None, (self.data, self.held_out)) for r in holder.records)
         shared = {now[r.image.sha256] for r in earlier if r.image.sha256 in now}
         return set(dataset.sources) - shared
+
+
+def _judging_set(version: str | None, name: str) -> Dataset | None:
+    """Without it, the gate would not see what a challenger has forgotten."""
+    try:
+        return (
+            Dataset.open(index_of(Workspace.from_environment().datasets, version))
+            if version
+            else None
+        )
+    except DamagedError as error:
+        raise DamagedError(
+            error.file,
+            f"It lists the images that judge the champion of '{name}'. Restore it, or begin anew "
+            "under another --name.",
+        ) from error
 
 
 def _learnt_on_val(

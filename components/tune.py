@@ -1,18 +1,18 @@
 """The search: one trunk, trials forked from it under Ray Tune, and a winner that has earned it."""
 
-from pathlib import Path
-
 from components.cluster.capacity import Shape
 from components.cluster.session import connected
 from components.events import note
 from components.report.charts import search_chart
 from components.results import Search, Trained
+from components.runs import SEARCH
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.ingest.summary import DataSummary
 from dfpn_core.errors import UserError
 from dfpn_core.hashing import content_name
 from dfpn_core.location import Location
 from dfpn_core.models.folder import FILES
+from dfpn_core.outputs import OutputFolder
 from dfpn_core.recipe import Recipe
 from dfpn_core.recipes import as_yaml
 from dfpn_core.search.ranking import rank
@@ -22,6 +22,7 @@ from dfpn_core.training.job import TrainingJob
 
 # Of a budget in minutes: starting Ray, and each trial's own start and validation.
 _OVERHEAD_SHARE = 0.1
+_RECIPE, _PLOT = "winner.yaml", "search.svg"
 
 
 def require_searchable(data: DataSummary, recipe: Recipe, experiment: str) -> None:
@@ -62,14 +63,17 @@ def search(job: TrainingJob, shape: Shape) -> Search:
         **dict(ranking),
         steps_trained=sum(run.last_step - run.first_step for run in ranking.runs),
         steps_without_sharing=sum(trial.steps for trial in ranking.trials),
-        recipe=job.folder / "winner.yaml",
-        plot=job.folder / "search.svg",
+        recipe=job.folder / _RECIPE,
+        plot=job.folder / _PLOT,
     )
-    winner = space.recipe_at(ranking.best.settings)
-    result.recipe.write(as_yaml(winner))
-    result.plot.write(search_chart(ranking))
     (job.folder / "forks").remove()
     return result
+
+
+def present(search: Search, job: TrainingJob) -> None:
+    """Write the winner's recipe and the plot. They follow from the record, so none is trusted."""
+    search.recipe.write(as_yaml(Space.of(job.recipe).recipe_at(search.best.settings)))
+    search.plot.write(search_chart(search))
 
 
 def log(search: Search, job: TrainingJob, name: str) -> None:
@@ -77,7 +81,7 @@ def log(search: Search, job: TrainingJob, name: str) -> None:
     from components.registry.tracking import Registry
 
     registry = Registry()
-    identity = content_name([job.key, search.model_dump(mode="json")])
+    identity = content_name([job.folder.name, search.reason, [run.metrics for run in search.runs]])
     if registry.has_run(name, identity):
         return
     totals = {
@@ -100,17 +104,20 @@ def log(search: Search, job: TrainingJob, name: str) -> None:
                 child.log(trial.settings | span, curves)
 
 
-def copy_results(trained: Trained, out: Path) -> Trained:
-    """The winner's model folder, its recipe, the plot and the ranking, under `out`."""
+def output_folder(folder: Location) -> OutputFolder:
+    return OutputFolder(folder, "tune", [*(f"model/{n}" for n in FILES), _RECIPE, _PLOT, SEARCH])
+
+
+def copy_results(trained: Trained, folder: Location) -> Trained:
+    """The winner's model folder, its recipe, the plot and the ranking."""
     assert trained.search
-    folder = Location.of(out)
     for name in FILES:
         (folder / "model" / name).write((trained.model / name).read_bytes())
     copies = {key: folder / getattr(trained.search, key).name for key in ("recipe", "plot")}
     for key, copy in copies.items():
         copy.write(getattr(trained.search, key).read_bytes())
     search = trained.search.model_copy(update=copies)
-    (folder / "search.json").write(search.model_dump_json(indent=2))
+    (folder / SEARCH).write(search.model_dump_json(indent=2))
     return trained.model_copy(update={"model": folder / "model", "search": search})
 
 

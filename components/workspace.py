@@ -1,10 +1,14 @@
 """Where datasets, runs and the registry are kept and where work runs, as the environment says."""
 
+import fcntl
+import functools
 import math
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 from dfpn_core.errors import UserError
 from dfpn_core.location import S3_SCHEME, CacheSpace, Location
@@ -42,6 +46,8 @@ class Workspace:
     @classmethod
     def from_environment(cls) -> "Workspace":
         home = _folder("DFPN_HOME", os.environ.get("DFPN_HOME") or ".dfpn")
+        with suppress(OSError):  # Nothing is freed in a home that cannot be written.
+            _in_use(home)
         storage = os.environ.get("DFPN_STORAGE") or str(home)
         cache = CacheSpace(home / "cache", int(1e9 * _number("DFPN_CACHE_GB", 10)))
         return cls(home, _storage(storage), cache, _cluster(storage))
@@ -63,11 +69,36 @@ class Workspace:
         return self.home / "logs"
 
     @property
+    def locks(self) -> Path:
+        return self.home / "locks"
+
+    @property
     def mlflow(self) -> Path:
         return self.home / "mlflow"
 
     def fetch(self, location: Location) -> Path:
         return location.fetched(self.cache.folder / "fetched")
+
+    @contextmanager
+    def alone(self) -> Iterator[bool]:
+        """Whether no other process uses this home. If so, none begins to until the block ends."""
+        try:
+            fcntl.lockf(_in_use(self.home), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            yield False
+            return
+        try:
+            yield True
+        finally:
+            fcntl.lockf(_in_use(self.home), fcntl.LOCK_SH)
+
+
+@functools.lru_cache(1)
+def _in_use(home: Path) -> TextIO:
+    """A lock that all processes which use the home share, for as long as they live."""
+    stream = (home / ".in-use").open("a+")
+    fcntl.lockf(stream, fcntl.LOCK_SH)
+    return stream
 
 
 def _storage(value: str) -> Location:

@@ -1,6 +1,8 @@
 """A file or folder on this machine or in S3. Readers see all of a write or none of it."""
 
+import errno
 import os
+import re
 import shutil
 import tempfile
 import traceback
@@ -11,14 +13,26 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pyarrow import fs
-from pydantic import ConfigDict, RootModel, field_validator
+from pydantic import ConfigDict, RootModel, ValidationInfo, field_validator
 
 from dfpn_core.buckets import connection_to
-from dfpn_core.errors import ServiceError
+from dfpn_core.checksums import cached_folder
+from dfpn_core.errors import ServiceError, UserError, is_full_disk
 from dfpn_core.files import atomically
 from dfpn_core.hashing import content_name
 
 S3_SCHEME = "s3://"
+_VISIBLE = r"[^.].*"
+
+
+class Stamp(NamedTuple):
+    """Of a file. It changes when the file is written."""
+
+    size: int
+    time_ns: int
+
+    def __str__(self) -> str:
+        return f"{self.size}-{self.time_ns}"
 
 
 class Location(RootModel[str]):
@@ -26,14 +40,20 @@ class Location(RootModel[str]):
 
     @field_validator("root", mode="before")
     @classmethod
-    def _absolute(cls, value: Any) -> str:
+    def _absolute(cls, value: Any, info: ValidationInfo) -> str:
         text = str(value)
+        old, new = (info.context or {}).get("moved", (None, None))
+        if old and text.startswith(f"{old}/"):
+            text = f"{new}{text.removeprefix(str(old))}"
         return text.rstrip("/") if text.startswith(S3_SCHEME) else os.path.abspath(text)  # noqa: PTH100
 
     @classmethod
     def of(cls, place: str | os.PathLike[str]) -> "Location":
         """From a path as a user types it, or an `s3://` URL."""
-        return cls(os.path.expanduser(place))  # noqa: PTH111 - Path would fold a URL's slashes.
+        text = os.path.expanduser(place)  # noqa: PTH111 - Path would fold a URL's slashes.
+        if (scheme := re.match(r"\w+://", text)) and scheme[0] != S3_SCHEME:
+            raise UserError(f"A {scheme[0]} address cannot be used here. Give a path or s3://.")
+        return cls(text)
 
     def __str__(self) -> str:
         return self.root
@@ -57,12 +77,26 @@ class Location(RootModel[str]):
         with self._reached() as (system, path):
             return bool(system().get_file_info(path).is_file)
 
-    def files(self) -> list["Location"]:
-        """The files directly in this folder, sorted, without drafts. It need not exist."""
+    def stamp(self) -> Stamp:
         with self._reached() as (system, path):
-            found = system().get_file_info(fs.FileSelector(path, allow_not_found=True))
-        names = (info.base_name for info in found if info.is_file)
-        return [self / name for name in sorted(names) if not name.startswith(".")]
+            info = system().get_file_info(path)
+        return Stamp(info.size or 0, info.mtime_ns or 0)
+
+    def stamps(self, pattern: str = _VISIBLE, recursive: bool = False) -> dict[str, Stamp]:
+        """Of the files in this folder whose paths within it match, sorted. It need not exist."""
+        with self._reached() as (system, path):
+            selector = fs.FileSelector(path, allow_not_found=True, recursive=recursive)
+            found = system().get_file_info(selector)
+        files = ((info.path[len(path) :].lstrip("/"), info) for info in found if info.is_file)
+        return {
+            name: Stamp(info.size, info.mtime_ns)
+            for name, info in sorted(files, key=lambda file: file[0])
+            if re.fullmatch(pattern, name, re.DOTALL)
+        }
+
+    def files(self, pattern: str = _VISIBLE) -> list["Location"]:
+        """Those directly in this folder whose names match; by default, all but drafts."""
+        return [self / name for name in self.stamps(pattern)]
 
     @contextmanager
     def reading(self) -> Iterator[pa.NativeFile]:
@@ -95,21 +129,28 @@ class Location(RootModel[str]):
         with self._reached() as (system, path), suppress(FileNotFoundError):
             (system().delete_file if self.is_file() else system().delete_dir)(path)
 
+    def move(self, target: "Location") -> None:
+        """Within one store."""
+        if not target.is_remote:
+            Path(target.parent.root).mkdir(parents=True, exist_ok=True)
+        with self._reached() as (system, path):
+            system().move(path, target.root.removeprefix(S3_SCHEME))
+
     def fetched(self, cache: Path) -> Path:
         """This file or flat folder on this machine: itself, or a copy in `cache` made once."""
         if not self.is_remote:
             return Path(self.root)
-        with self._reached() as (system, path):
-            is_file = self.is_file()
-            infos = system().get_file_info([path] if is_file else fs.FileSelector(path))
-            files = {info.base_name: info for info in infos if info.is_file}
-            stamps = sorted((info.path, info.size, info.mtime_ns) for info in files.values())
-            copy = cache / content_name(stamps)
-            if not copy.exists():
-                with atomically(copy, first_wins=True) as draft:
-                    draft.mkdir()
-                    for name, info in files.items():
-                        fs.copy_files(info.path, str(draft / name), source_filesystem=system())
+        is_file = self.is_file()
+        folder = self.parent if is_file else self
+        if not (stamps := {self.name: self.stamp()} if is_file else self.stamps()):
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), self.root)
+
+        def fill(draft: Path) -> None:
+            for name in stamps:
+                with (folder / name)._reached() as (system, path):
+                    fs.copy_files(path, str(draft / name), source_filesystem=system())
+
+        copy = cached_folder(cache / content_name([folder.root, stamps]), fill)
         return copy / self.name if is_file else copy
 
     def copy_from(self, file: Path) -> None:
@@ -126,6 +167,8 @@ class Location(RootModel[str]):
             yield connection_to(path.partition("/")[0]), path
         except BaseException as error:
             traceback.clear_frames(error.__traceback__)  # pyarrow's own hold the connection.
+            if is_full_disk(error):
+                raise
             if isinstance(error, OSError) and not isinstance(error, FileNotFoundError):
                 raise unreachable(self, error) from error
             raise
@@ -136,6 +179,16 @@ class CacheSpace(NamedTuple):
 
     folder: Path
     limit_bytes: int
+
+
+def is_about_access(error: BaseException) -> bool:
+    """Whether the file could not be got at, as against being absent or wrong inside."""
+    codes = errno.EACCES, errno.EPERM, errno.EMFILE, errno.ENFILE, errno.ENOMEM
+    return isinstance(error, MemoryError) or (
+        isinstance(error, OSError)
+        and not isinstance(error, FileNotFoundError)
+        and (error.errno in codes or "AWS Error" in str(error))
+    )
 
 
 def unreachable(location: Location, error: Exception) -> ServiceError:

@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, Literal, NamedTuple, TextIO
@@ -28,6 +29,13 @@ _SCHEMA = pa.schema(
     }
 )
 _ROWS_AT_ONCE = 256
+# What each format writes within its folder.
+PATTERNS: dict[ResultFormat, str] = {
+    "json": "detections.json",
+    "coco": "coco.json",
+    "visdrone": "visdrone/*.txt",
+    "parquet": "detections.parquet",
+}
 
 
 class Result(NamedTuple):
@@ -38,6 +46,7 @@ class Result(NamedTuple):
     frame: int | None = None  # Of a video, from 0.
     picture: str | None = None
     source_id: int | str | None = None
+    bands: int = 3  # Of its file.
 
     def to_json(self) -> dict[str, Any]:
         rest = {"frame": self.frame, "picture": self.picture, "error": self.error}
@@ -53,6 +62,12 @@ Write = Callable[[Result], None]
 def image_id(stem: str) -> int | str:
     """COCO's files are named by their ids, as 000000000139.jpg is."""
     return int(stem) if stem.isascii() and stem.isdigit() else stem
+
+
+def image_ids(stems: Sequence[str]) -> list[int | str]:
+    """Where 1.jpg and 01.jpg would share a number, both go by their names."""
+    uses = Counter(ids := list(map(image_id, stems)))
+    return [one if uses[one] == 1 else stem for one, stem in zip(ids, stems, strict=True)]
 
 
 @contextmanager
@@ -98,13 +113,13 @@ def _json_file(file: Location) -> Iterator[Callable[[str], None]]:
 
 @contextmanager
 def _json(folder: Location, class_ids: Sequence[int]) -> Iterator[Write]:
-    with _json_file(folder / "detections.json") as add:
+    with _json_file(folder / PATTERNS["json"]) as add:
         yield lambda result: add(json.dumps(result.to_json()))
 
 
 @contextmanager
 def _coco(folder: Location, class_ids: Sequence[int]) -> Iterator[Write]:
-    with _json_file(folder / "coco.json") as add:
+    with _json_file(folder / PATTERNS["coco"]) as add:
 
         def write(result: Result) -> None:
             if result.found is not None:
@@ -128,7 +143,7 @@ def _visdrone(folder: Location, class_ids: Sequence[int]) -> Iterator[Write]:
             unknown = np.full(len(scores), -1)  # Truncation and occlusion.
             table = pa.table([*boxes.T, scores, categories, unknown, unknown], names=[""] * 8)
             csv.write_csv(table, text := io.BytesIO(), csv.WriteOptions(include_header=False))
-            (folder / "visdrone" / f"{result.name}.txt").write(text.getvalue())
+            (folder / PATTERNS["visdrone"].replace("*", result.name)).write(text.getvalue())
 
     yield write
 
@@ -137,7 +152,7 @@ def _visdrone(folder: Location, class_ids: Sequence[int]) -> Iterator[Write]:
 def _parquet(folder: Location, class_ids: Sequence[int]) -> Iterator[Write]:
     rows: list[dict[str, Any]] = []
     with (
-        (folder / "detections.parquet").writing() as draft,
+        (folder / PATTERNS["parquet"]).writing() as draft,
         pq.ParquetWriter(draft, _SCHEMA) as writer,
     ):
 

@@ -7,13 +7,17 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from components import RUN_VARIABLE
+from components.stopping import GRACE_S
 from pipelines.parameters import Parameters
 
-_GRACE_S = 10
+_EXECUTOR = "kfp.dsl.executor_main"
 # Steps start in the user's folder, which may have a `components` of its own.
 _PYTHON = {"PYTHONSAFEPATH": "1", "PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1"}
 
@@ -41,11 +45,26 @@ def log_file(folder: Path) -> Path:
 
 
 def _end_group(leader: subprocess.Popen[bytes]) -> None:
-    with suppress(ProcessLookupError):
-        os.killpg(leader.pid, signal.SIGTERM)
-        with suppress(subprocess.TimeoutExpired):
-            leader.wait(_GRACE_S)
-        os.killpg(leader.pid, signal.SIGKILL)
+    """Only the running step is asked to end, so that Ray lives until it has its checkpoint."""
+    try:
+        if leader.poll() is None:
+            leader.send_signal(signal.SIGSTOP)  # It would begin another.
+            steps = list(filter(_is_step, psutil.Process(leader.pid).children(recursive=True)))
+            for step in steps:
+                with suppress(psutil.Error):
+                    step.terminate()
+            deadline = time.monotonic() + GRACE_S
+            while any(map(_is_step, steps)) and time.monotonic() < deadline:
+                time.sleep(0.05)
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(leader.pid, signal.SIGKILL)
+
+
+def _is_step(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return _EXECUTOR in process.cmdline()
+    return False
 
 
 def _with_interpreter(command: list[str], interpreter: str) -> list[str]:
@@ -53,7 +72,7 @@ def _with_interpreter(command: list[str], interpreter: str) -> list[str]:
 
     kfp's own function replaces `python3` in parameter values too, and does not quote the path.
     """
-    launch = "python3 -m kfp.dsl.executor_main"
+    launch = f"python3 -m {_EXECUTOR}"
     ours = launch.replace("python3", shlex.quote(interpreter))
     return [part.replace(launch, ours) for part in command]
 

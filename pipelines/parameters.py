@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from dfpn_core.errors import UserError
+from dfpn_core.links import concealed
 
 
 class Parameters(NamedTuple):
@@ -18,11 +19,21 @@ class Parameters(NamedTuple):
     margin: float
 
     def for_kubeflow(self) -> dict[str, Any]:
-        """So that it reaches the steps unchanged: Kubeflow takes `{{...}}` for a placeholder."""
+        """Without secrets, which it would log, and without the `{{` of its placeholders."""
+        public = self._replace(
+            sources=list(map(concealed, self.sources)),
+            overrides=list(map(_with_concealed_start, self.overrides)),
+        )
         return {
             key: list(map(_spared, value)) if isinstance(value, list) else _spared(value)
-            for key, value in self._asdict().items()
+            for key, value in public._asdict().items()
         }
+
+
+def _with_concealed_start(override: str) -> str:
+    key, _, value = override.partition("=")
+    address = value.strip().strip("\"'")
+    return override if concealed(address) == address else f"{key}={concealed(address)}"
 
 
 def _spared(value: Any) -> Any:

@@ -13,6 +13,8 @@ from dfpn_core import DEFAULT_FLOOR, DEFAULT_MARGIN
 from pipelines import CLUSTER_RECIPES, DEFAULT_IMAGE
 from pipelines.pods import Pods
 
+PIPELINE_NAME = "dfpn-retrain"
+
 
 def check_setup() -> None:
     from components.checks import check_setup
@@ -187,7 +189,7 @@ def build_pipeline(placement: Placement) -> Any:
     limits = placement.pods and dsl.PipelineConfig(
         active_deadline_seconds=placement.pods.deadline_s
     )
-    return dsl.pipeline(retrain, name="dfpn-retrain", pipeline_config=limits)
+    return dsl.pipeline(retrain, name=PIPELINE_NAME, pipeline_config=limits)
 
 
 def _uncached(task: Any) -> Any:
@@ -202,8 +204,8 @@ def compile_pipeline(file: Path, pods: Pods, as_manifests: bool = False) -> None
         from kfp.compiler.compiler_utils import KubernetesManifestOptions
 
         names = {
-            "pipeline_name": "dfpn-retrain",
-            "pipeline_version_name": f"dfpn-retrain-{version('dfpn').replace('.', '-')}",
+            "pipeline_name": PIPELINE_NAME,
+            "pipeline_version_name": f"{PIPELINE_NAME}-{version('dfpn').replace('.', '-')}",
         }
         manifest = KubernetesManifestOptions(**names, include_pipeline_manifest=True)
         options = {"kubernetes_manifest_format": True, "kubernetes_manifest_options": manifest}

@@ -10,11 +10,13 @@ from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from components import RUN_VARIABLE
+from components.claims import claiming
 from components.cluster.request import MISTAKE_STATUS, REQUEST, RESULT, Request, code_version
 from components.cluster.session import QUICK_AND_QUIET
 from components.events import note
 from components.workspace import JOB_VARIABLE, Workspace
 from dfpn_core.errors import UserError
+from dfpn_core.location import Location
 
 Result = TypeVar("Result")
 
@@ -36,10 +38,20 @@ def heavy(
     workspace = Workspace.from_environment()
     if not workspace.cluster:
         return function(**arguments)
+    with claiming(folder := workspace.storage / "jobs" / f"dfpn-{key}"):
+        return _as_job(function, arguments, workspace.cluster, folder, within_s)
+
+
+def _as_job(
+    function: Callable[..., Result],
+    arguments: dict[str, Any],
+    cluster: str,
+    folder: Location,
+    within_s: float,
+) -> Result:
     from components.cluster.jobs_api import JobsApi
 
-    api, name = JobsApi(workspace.cluster), f"dfpn-{key}"
-    folder = workspace.storage / "jobs" / name
+    api, name = JobsApi(cluster), folder.name
     environment = {key: os.environ[key] for key in _PASSED_ON if key in os.environ}
     environment |= {**QUICK_AND_QUIET, JOB_VARIABLE: str(folder)}
     for attempt in count(1):
@@ -65,12 +77,3 @@ def heavy(
         (folder / RESULT).read_bytes()
     )
     return result
-
-
-def stop_work(key: str) -> None:
-    if cluster := Workspace.from_environment().cluster:
-        from components.cluster.jobs_api import JobsApi
-
-        api = JobsApi(cluster)
-        if job := api.live(f"dfpn-{key}"):
-            api.stop(job)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from pydantic_core import from_json, to_json
 
+from components.claims import claiming
 from components.cluster.capacity import shape_of
 from components.cluster.jobs import heavy
 from components.cluster.session import connected, enter_worker
@@ -28,23 +29,18 @@ def predict_on_cluster(
 ) -> Iterator[Result]:
     key = f"predict-{uuid.uuid4().hex[:12]}"
     folder = Workspace.from_environment().storage / "jobs" / key
-    heavy(
-        predict_with_ray_data,
-        key,
-        model=reachable(model),
-        inputs=inputs,
-        options=options,
-        parts=folder / "parts",
-    )
-    for part in (folder / "parts").files():
-        for file, name, found, *rest in from_json(part.read_bytes()):
-            if found is not None:
-                boxes, scores, labels = found
-                found = Detections(
-                    np.reshape(boxes, (-1, 4)), np.array(scores), np.array(labels, int), classes
-                )
-            yield Result(file, name, found, *rest)
-    folder.remove()
+    with claiming(folder):
+        arguments = {"model": reachable(model), "inputs": inputs, "options": options}
+        heavy(predict_with_ray_data, key, **arguments, parts=folder / "parts")
+        for part in (folder / "parts").files():
+            for file, name, found, *rest in from_json(part.read_bytes()):
+                if found is not None:
+                    boxes, scores, labels = found
+                    found = Detections(
+                        np.reshape(boxes, (-1, 4)), np.array(scores), np.array(labels, int), classes
+                    )
+                yield Result(file, name, found, *rest)
+        folder.remove()
 
 
 def predict_with_ray_data(

@@ -16,6 +16,7 @@ from components.cluster.lease import UnwatchedError
 from components.cluster.session import enter_worker
 from components.cluster.workers import Work, perform, run_work
 from components.proposals import Proposals
+from components.stopping import Stop
 from dfpn_core.errors import ServiceError, UserError
 from dfpn_core.search.space import Point
 from dfpn_core.search.trial import Trial, train_trial
@@ -27,7 +28,7 @@ _A_PLACE_TO_WAIT = {"node:__internal_head__": 0.001}
 
 
 def work_of(trial: Trial, task: str) -> Work:
-    return Work(trial.job.key, task, partial(train_trial, trial))
+    return Work(trial.job.folder, task, partial(train_trial, trial), Stop.of(trial.search_folder))
 
 
 def run_trials(proposals: Proposals, trial_at: Callable[[Point], Trial], shape: Shape) -> None:

@@ -6,7 +6,7 @@ import threading
 import uuid
 from collections.abc import Callable, Generator
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import ExitStack, closing
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,10 +17,11 @@ from components.cluster.capacity import Shape
 from components.cluster.lease import UnwatchedError, own_lease
 from components.cluster.session import connected, enter_worker, in_job
 from components.events import ProgressReporter, note
+from components.stopping import Stop, StoppedError
 from components.workspace import Workspace
 from dfpn_core.errors import ServiceError, UserError
 from dfpn_core.evaluation.scores import percent
-from dfpn_core.location import CacheSpace
+from dfpn_core.location import CacheSpace, Location
 from dfpn_core.training.loop import Progress
 from dfpn_core.training.team import Team
 
@@ -29,9 +30,10 @@ _UNWATCHED = "No step has watched this job for a while, so it saved a checkpoint
 
 
 class Work(NamedTuple):
-    key: str
+    folder: Location
     task: str  # What the progress bar calls it.
     steps: Callable[[Team, CacheSpace], Generator[Progress, None, None]]
+    stop: Stop
 
 
 def run_work(work: Work, shape: Shape) -> None:
@@ -45,16 +47,19 @@ def run_work(work: Work, shape: Shape) -> None:
 def perform(work: Work, team: Team) -> None:
     report, lease, problem = ProgressReporter(work.task), own_lease(), None
     try:
-        with closing(work.steps(team, Workspace.from_environment().cache)) as steps:
+        cache = Workspace.from_environment().cache
+        with closing(work.steps(team, cache)) as steps, ExitStack() as stack:
             for count, progress in enumerate(steps if team.leads else ()):
                 if count == 0:
+                    asked = stack.enter_context(work.stop.listening())
                     note(_describe_start(work, progress, team))
                 if progress.checkpoint_problem not in (None, problem):
-                    problem = progress.checkpoint_problem
-                    note(f"A checkpoint was not saved, and training goes on. {problem}")
+                    note(problem := str(progress.checkpoint_problem))
                 report(progress.step, progress.steps, _describe(progress))
                 if lease and lease.silence_s() > lease.limit_s:
                     raise UnwatchedError(_UNWATCHED)
+                if asked.is_set():
+                    raise StoppedError(f"Training was stopped at step {progress.step}.")
             for _ in steps:
                 pass
     except torch.OutOfMemoryError as error:
@@ -70,7 +75,7 @@ def _under_ray_train(work: Work, shape: Shape, scratch: Path) -> None:
 
     from components.cluster.rendezvous import ClusterRendezvous, FileRendezvous
 
-    last_word = Workspace.from_environment().runs / work.key / f".last-word-{uuid.uuid4().hex}"
+    last_word = work.folder / f".last-word-{uuid.uuid4().hex}"
 
     def worker() -> None:
         enter_worker()
@@ -94,7 +99,9 @@ def _under_ray_train(work: Work, shape: Shape, scratch: Path) -> None:
             resources_per_worker=shape.resources,
         ),
         # The loop keeps its own checkpoints, so Ray's folder holds nothing of value.
-        run_config=RunConfig(work.key, os.fspath(scratch), failure_config=FailureConfig(_RESTARTS)),
+        run_config=RunConfig(
+            work.folder.name, os.fspath(scratch), failure_config=FailureConfig(_RESTARTS)
+        ),
     )
     # On the main thread, Ray would take Ctrl-C for itself and exit with status 0 or 1.
     fitting = Future[Any]()

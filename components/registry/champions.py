@@ -7,44 +7,19 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import BaseModel, Field
-from pydantic_core import from_json
-
+from components.registry.ledger import Action, Entry, Ledger
 from components.registry.names import require_valid_name
 from components.registry.proof import require_expected_boxes
 from components.registry.tracking import CHAMPION, Registry
-from components.s3 import put_if_absent
 from components.workspace import Workspace
-from dfpn_core.errors import UserError, require_format
+from dfpn_core.errors import DamagedError, UserError
 from dfpn_core.location import Location
 
-FORMAT_VERSION = 2
 _LONGEST_MOVE_S = 600
-_LEDGER_TAG = "ledger"  # On the registered model, so that nobody begins a second one elsewhere.
-
-Action = Literal["promoted", "forced", "rolled back", "released", "retired"]
-
-
-class Entry(BaseModel):
-    format: int = FORMAT_VERSION
-    number: int
-    version: int
-    action: Action
-    reason: str
-    time: datetime = Field(default_factory=lambda: datetime.now(UTC))
-    # What this champion is no longer trusted for, and whether a hold outlasts saying so.
-    retired_sources: list[str] = []
-    retired_classes: list[str] = []
-    held_out: str | None = None  # A dataset version of the images that still judge it.
-    still_held: bool = False
-
-    @property
-    def holds(self) -> bool:
-        """A person's choice stands until they release it."""
-        return self.action in ("forced", "rolled back") or self.still_held
+# On the registered model, so that nobody begins a second ledger elsewhere or misses a lost entry.
+_PLACE_TAG, _LENGTH_TAG = "ledger", "ledger_entries"
 
 
 class Champions:
@@ -54,10 +29,7 @@ class Champions:
 
     @property
     def folder(self) -> Location:
-        # A model that is deleted and registered again counts its versions from 1 again.
-        model = self._registry.model(self._name)
-        created = model.creation_timestamp if model else 0
-        return Workspace.from_environment().storage / "ledgers" / f"{self._name}-{created}"
+        return self._ledger().folder
 
     def mark(self, entry: Entry | None) -> str:
         """Differs between any two states of any two ledgers."""
@@ -65,19 +37,15 @@ class Champions:
 
     def history(self) -> list[Entry]:
         self.current()
-        return list(map(_read, self.folder.files()))
+        return self._ledger().entries()
 
     def current(self) -> Entry | None:
         """The last entry, once the ledger and the alias agree."""
         while True:
             # In this order: whoever moves the alias has left a sign from before the entry.
-            model, folder = self._registry.model(self._name), self.folder
-            head, signs, alias = _last(folder), (folder / "moving").files(), self._alias()
-            if head is None and model and _LEDGER_TAG in model.tags:
-                raise UserError(
-                    f"The ledger of '{self._name}' is at {model.tags[_LEDGER_TAG]}, and not at "
-                    f"{folder}. Set DFPN_STORAGE as its runs have it, or copy the ledger."
-                )
+            ledger = self._ledger()
+            head, signs = ledger.last(), (ledger.folder / "moving").files("[0-9]+-[0-9a-f]{32}")
+            alias = self._alias()
             if head is None and alias is None:
                 return None
             if head and alias == head.version:
@@ -103,8 +71,14 @@ class Champions:
             return self._write(after, version, action, reason, **fields)
 
     def force(self, version: int, reason: str) -> Entry:
-        while not (entry := self.append(self.current(), version, "forced", reason)):
-            pass
+        entry = None
+        while not entry:
+            try:
+                self.history()
+            except DamagedError:
+                entry = self._begin_anew(version, reason)
+            else:
+                entry = self.append(self.current(), version, "forced", reason)
         self._registry.tag(self._name, version, {"verdict": "forced", "reason": reason})
         return entry
 
@@ -143,6 +117,16 @@ class Champions:
         reason = f"{', '.join([*sources, *classes])}: {reason}"
         return self._unless_changed(self.append(head, head.version, "retired", reason, **fields))
 
+    def _begin_anew(self, version: int, reason: str) -> Entry | None:
+        """After a lost entry. Those before it stay, and are no longer read."""
+        require_expected_boxes(self._registry, self._registry.version(self._name, version))
+        number = self._ledger().length() + 1
+        entry = Entry(
+            number=number, version=version, action="forced", reason=reason, history_from=number
+        )
+        with self._moving():
+            return self._add(entry)
+
     def _unless_changed(self, entry: Entry | None) -> Entry:
         if entry is None:
             raise UserError(
@@ -168,11 +152,18 @@ class Champions:
                 after.model_dump(include={"retired_sources", "retired_classes", "held_out"})
                 | fields
             )
-        number = after.number + 1 if after else 1
-        entry = Entry(number=number, version=version, action=action, reason=reason, **fields)
-        if not put_if_absent(self.folder / f"{entry.number:06}.json", entry.model_dump_json()):
+        fields |= (
+            {"number": after.number + 1, "history_from": after.history_from}
+            if after
+            else {"number": 1}
+        )
+        return self._add(Entry(version=version, action=action, reason=reason, **fields))
+
+    def _add(self, entry: Entry) -> Entry | None:
+        if not (ledger := self._ledger()).add(entry):
             return None
-        self._registry.tag_model(self._name, _LEDGER_TAG, str(self.folder))
+        self._registry.tag_model(self._name, _PLACE_TAG, str(ledger.folder))
+        self._registry.tag_model(self._name, _LENGTH_TAG, str(entry.number))
         return entry
 
     @contextmanager
@@ -181,12 +172,12 @@ class Champions:
 
         The sign tells others that a difference is lag and not a person's doing. A crash leaves it.
         """
-        folder = self.folder
-        sign = folder / "moving" / f"{int(time.time())}-{uuid.uuid4().hex}"
+        ledger = self._ledger()
+        sign = ledger.folder / "moving" / f"{int(time.time())}-{uuid.uuid4().hex}"
         sign.write("")
         yield
         followed = None
-        while (head := _last(folder)) and head != followed:
+        while (head := ledger.last()) and head != followed:
             self._registry.move_alias(self._name, head.version)
             followed = head
         sign.remove()
@@ -200,18 +191,21 @@ class Champions:
         return any(int(one.version) == version for one in self._registry.versions(self._name))
 
     def _past_versions(self) -> set[int]:
-        return {_read(file).version for file in self.folder.files()}
+        return {entry.version for entry in self._ledger().entries()}
 
     def _alias(self) -> int | None:
         model = self._registry.model(self._name)
         return int(model.aliases[CHAMPION]) if model and CHAMPION in model.aliases else None
 
-
-def _last(folder: Location) -> Entry | None:
-    return _read(files[-1]) if (files := folder.files()) else None
-
-
-def _read(file: Location) -> Entry:
-    fields = from_json(file.read_bytes())
-    require_format(f"The ledger entry {file}", fields.get("format"), FORMAT_VERSION)
-    return Entry.model_validate(fields)
+    def _ledger(self) -> Ledger:
+        # A model that is deleted and registered again counts its versions from 1 again.
+        model = self._registry.model(self._name)
+        created, tags = (model.creation_timestamp, model.tags) if model else (0, {})
+        folder = Workspace.from_environment().storage / "ledgers" / f"{self._name}-{created}"
+        ledger, place = Ledger(folder, self._name, 0), tags.get(_PLACE_TAG)
+        if place not in (None, str(folder)) and not ledger.length():
+            raise UserError(
+                f"The ledger of '{self._name}' is at {place}, and not at {folder}. Set "
+                "DFPN_STORAGE as its runs have it, or copy the ledger."
+            )
+        return ledger._replace(known_length=int(tags.get(_LENGTH_TAG, place is not None)))

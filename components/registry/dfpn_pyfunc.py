@@ -1,4 +1,4 @@
-"""What `mlflow.pyfunc.load_model` runs. It is copied into each model, beside `dfpn_core`."""
+"""What `mlflow.pyfunc.load_model` runs. It is copied into each model, with the core."""
 
 from typing import Any
 

@@ -4,7 +4,8 @@ from datetime import UTC, datetime
 
 from pydantic import BaseModel
 
-from components.registry.champions import Champions, Entry
+from components.registry.champions import Champions
+from components.registry.ledger import Entry
 from components.registry.tracking import Registry
 from dfpn_core.errors import UserError
 
@@ -24,10 +25,15 @@ class ModelOverview(BaseModel):
     held: bool  # By a rollback or a forced promotion.
     versions: list[VersionOverview]
     history: list[Entry]
+    problem: str | None = None  # Why its history cannot be shown.
 
 
 def overview(registry: Registry, name: str) -> ModelOverview:
-    history = champions_of(registry, name).history()
+    champions, history, problem = champions_of(registry, name), [], None
+    try:
+        history = champions.history()
+    except UserError as error:
+        problem = str(error)
     versions = [
         VersionOverview.model_validate(
             one.tags
@@ -40,7 +46,7 @@ def overview(registry: Registry, name: str) -> ModelOverview:
     ]
     champion, held = (history[-1].version, history[-1].holds) if history else (None, False)
     return ModelOverview(
-        name=name, champion=champion, held=held, versions=versions, history=history
+        name=name, champion=champion, held=held, versions=versions, history=history, problem=problem
     )
 
 

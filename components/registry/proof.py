@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 from mlflow.entities.model_registry import ModelVersion
 
-from components.registry.tracking import Registry
+from components.registry.tracking import Registry, damaged_artifact
+from dfpn_core.checksums import first_damaged, list_checksums
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.detections import Detections
 from dfpn_core.errors import UserError
 
 _BOXES = 10
+_CHECKSUMS = "check/checksums.json"
 # Another device's rounding moves a box a little, and may change which of two twins survives.
 _LEAST_IOU, _SCORE_SLACK, _LEAST_SHARE = 0.5, 0.1, 0.8
 _PREDICT = """
@@ -33,16 +35,21 @@ dfpn_core.load(sys.argv[1]).predict(numpy.zeros((64, 64), "uint8"))
 
 
 def write_expectation(folder: Path, dataset: Dataset, found: Sequence[Detections]) -> None:
-    """Keep a val image, and its best boxes, beside the model and not in it: models travel."""
+    """Keep a val image, and its best boxes, beside the model and not in it: models travel.
+
+    The checksums of all in `folder` go with them.
+    """
     record, best = max(
         zip(dataset.split("val"), found, strict=True), key=lambda one: one[1].scores[:_BOXES].sum()
     )
     (folder / "check").mkdir()
     (folder / "check/image").write_bytes(dataset.shards.read(record.image))
     (folder / "check/expected.json").write_text(json.dumps(best[:_BOXES].to_json()))
+    list_checksums(folder, folder / _CHECKSUMS)
 
 
 def require_expected_boxes(registry: Registry, version: ModelVersion) -> None:
+    registry.pull(version)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         model = registry.download(version, "model", folder)
@@ -50,6 +57,9 @@ def require_expected_boxes(registry: Registry, version: ModelVersion) -> None:
             _run(version, _OPEN, model)
             return
         check = registry.download(version, "check", folder)
+        listing = folder / _CHECKSUMS  # Versions of model formats 2 and 3 have none.
+        if listing.exists() and (file := first_damaged(folder, listing)):
+            raise damaged_artifact(version, file.relative_to(folder).as_posix())
         _run(version, _PREDICT, model, check / "image", folder / "found.json")
         expected, found = (
             json.loads(f.read_text()) for f in (check / "expected.json", folder / "found.json")

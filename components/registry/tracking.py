@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, ParamSpec, TypeVar
-from urllib.parse import quote
+from urllib.parse import unquote
 
 from mlflow import MlflowClient
 from mlflow.artifacts import download_artifacts
@@ -19,27 +19,21 @@ from mlflow.utils.credentials import get_default_host_creds
 from mlflow.utils.rest_utils import http_request
 
 from components.locks import exclusively
+from components.registry import embedded
 from components.registry.names import NAME, require_valid_name
 from components.workspace import Workspace
-from dfpn_core.errors import ServiceError, UserError
-from dfpn_core.files import atomically
-from dfpn_core.hashing import content_name
+from dfpn_core.checksums import cached_folder
+from dfpn_core.errors import DamagedError, ServiceError, UserError, full_disk, is_full_disk
+from dfpn_core.hashing import content_name, file_hash
 from dfpn_core.location import Location
 from dfpn_core.models.folder import FILES, Curves, ModelFolder
+from dfpn_core.text import without_secrets
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 CHAMPION = "champion"
 _MODEL_URI = re.compile(rf"models:/(?P<name>{NAME})(@(?P<alias>[\w-]+)|/(?P<version>[0-9]+))")
-_PASSWORD = re.compile(r"(?<=://)[^/@\s]+@")
-
-
-def tracking_uri(workspace: Workspace) -> str:
-    return (
-        os.environ.get("MLFLOW_TRACKING_URI")
-        or f"sqlite:///{quote(str(workspace.mlflow / 'mlflow.db'))}"
-    )
 
 
 def _explained(method: Callable[P, R]) -> Callable[P, R]:
@@ -48,7 +42,9 @@ def _explained(method: Callable[P, R]) -> Callable[P, R]:
         try:
             return method(*arguments, **options)
         except MlflowException as error:
-            reason = _PASSWORD.sub("", error.message).rstrip(".")
+            if is_full_disk(error):
+                raise full_disk("MLflow's database") from None
+            reason = without_secrets(error.message).rstrip(".")
             raise ServiceError(
                 f"Cannot use MLflow: {reason}. Check that MLFLOW_TRACKING_URI is http://HOST:PORT "
                 "or a database's URL, and that it is up."
@@ -88,11 +84,13 @@ class Registry:
     @_explained
     def __init__(self) -> None:
         self._workspace = Workspace.from_environment()
-        self.uri = tracking_uri(self._workspace)
-        self._is_embedded = not os.environ.get("MLFLOW_TRACKING_URI")
-        self._workspace.mlflow.mkdir(exist_ok=True)
-        # The first client builds the database's tables.
+        database = self._workspace.mlflow / "mlflow.db"
+        self.uri = os.environ.get("MLFLOW_TRACKING_URI") or embedded.uri_of(database)
+        self._is_embedded = embedded.names_database(self.uri, database)
+        # The first client of a database builds its tables.
         with exclusively(self._workspace.mlflow, "Waiting for another process to open MLflow."):
+            if self._is_embedded:
+                embedded.prepare(database)
             self._client = MlflowClient(self.uri, os.environ.get("MLFLOW_REGISTRY_URI", self.uri))
 
     @_explained
@@ -147,23 +145,28 @@ class Registry:
 
     @_explained
     def pull(self, version: ModelVersion) -> ModelFolder:
-        """The version's plain model folder, downloaded once."""
-        folder = self._workspace.cache.folder / "models" / content_name([self.uri, version.source])
-        if not folder.exists():
-            with atomically(folder, first_wins=True) as draft:
-                for name in FILES:
-                    self.download(version, f"model/{name}", draft)
-        return ModelFolder(folder)
+        """The version's plain model folder, downloaded once and again if it comes to harm."""
+
+        def fill(draft: Path) -> None:
+            for name in FILES:
+                self.download(version, f"model/{name}", draft)
+            try:
+                _require_registered_weights(ModelFolder(draft).verified(), version)
+            except DamagedError as error:
+                raise damaged_artifact(version, f"model/{Path(error.file).name}") from None
+
+        key = content_name([self.uri, version.source])
+        return ModelFolder(cached_folder(self._workspace.cache.folder / "models" / key, fill))
 
     def download(self, version: ModelVersion, artifact: str, folder: Path) -> Path:
         """`artifact` is a path among those of the version's run."""
-        source = f"{str(version.source).removesuffix('/model')}/{artifact}"
+        source = _address_of(version, artifact)
         try:
             return Path(download_artifacts(source, dst_path=str(folder), tracking_uri=self.uri))
         except (MlflowException, OSError) as error:
             raise UserError(
                 f"Cannot fetch version {version.version} of '{version.name}': {source} is missing "
-                "or out of reach. Restore it, or move the folder back."
+                "or out of reach. Restore it, or check the server and its storage."
             ) from error
 
     @contextmanager
@@ -227,6 +230,26 @@ class Registry:
         if identity:  # Only a whole run can be found by it.
             self._client.set_tag(run.id, "identity", identity)
         self._client.set_terminated(run.id)
+
+
+def damaged_artifact(version: ModelVersion, artifact: str) -> DamagedError:
+    return DamagedError(
+        unquote(_address_of(version, artifact)).removeprefix("file://"),
+        f"It belongs to version {version.version} of '{version.name}'. Restore it, or use another "
+        "version: `dfpn models promote` makes one champion.",
+    )
+
+
+def _address_of(version: ModelVersion, artifact: str) -> str:
+    return f"{str(version.source).removesuffix('/model')}/{artifact}"
+
+
+def _require_registered_weights(model: ModelFolder, version: ModelVersion) -> None:
+    """Before format 4, weights had no seal, but a version's identity followed from them."""
+    if model.card.format < 4 and "identity" in version.tags:
+        identity = content_name([model.card.run_key, file_hash(model.weights_file)])
+        if identity != version.tags["identity"]:
+            raise DamagedError(model.weights_file, remedy="")
 
 
 def _all_pages(search: Callable[..., Any]) -> Iterator[Any]:

@@ -13,6 +13,7 @@ from dfpn_core.evaluation.curves import Curve
 from dfpn_core.models.folder import Curves
 from dfpn_core.search.results import Ranking, TrialResult
 from dfpn_core.search.space import ONSET, WEIGHTS
+from dfpn_core.text import printable
 
 # A class's name is text, whatever signs it has; and the browser has more glyphs than we do.
 _STYLE: Any = {
@@ -42,7 +43,10 @@ def precision_recall_chart(curves: dict[str, Curve], min_score: float) -> str:
             axes.plot(recall[kept - 1], precision[kept - 1], "o", color=lines[-1].get_color())
     axes.set(xlim=(0, 1), ylim=(0, 1.02))
     figure.legend(
-        lines, [name[:_LONGEST_NAME] for name in names], loc="outside lower center", ncols=3
+        lines,
+        [printable(name)[:_LONGEST_NAME] for name in names],
+        loc="outside lower center",
+        ncols=3,
     )
     return _svg(figure)
 
@@ -108,4 +112,4 @@ def _svg(figure: Figure) -> str:
     text = io.StringIO()
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # Glyphs that it lacks.
         figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
-    return text.getvalue()
+    return printable(text.getvalue(), in_lines=True)

@@ -14,6 +14,7 @@ from dfpn_core.data.dataset import Dataset
 from dfpn_core.evaluation.protocols import FEWEST_BOXES
 from dfpn_core.evaluation.scores import percent, points
 from dfpn_core.models.folder import ModelFolder
+from dfpn_core.text import printable
 
 
 def report(plan: Plan, entrants: list[Candidate | Failure], verdict: Verdict) -> Outcome:
@@ -39,7 +40,11 @@ def report(plan: Plan, entrants: list[Candidate | Failure], verdict: Verdict) ->
 
 def _render(outcome: Outcome, challenger: Candidate, analysis: Analysis) -> str:
     environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters |= {"percent": percent, "points": points}
     template = files(__package__).joinpath("page.html.jinja").read_text("utf-8")

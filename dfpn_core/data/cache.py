@@ -6,14 +6,17 @@ from contextlib import suppress
 
 import numpy as np
 
+from dfpn_core.checksums import BLANK_SEAL, is_sound_file, seal
 from dfpn_core.data.framing import Framing
 from dfpn_core.data.images import Pixels, decode, resize
 from dfpn_core.data.records import StoredImage
 from dfpn_core.data.shards import Shards
+from dfpn_core.errors import ServiceError
 from dfpn_core.files import atomically
 from dfpn_core.location import CacheSpace
 
 _RECENT_BYTES, _RECENT_IMAGES = 2**29, 512  # Somewhat more than the sample order keeps in play.
+_HEADER = BLANK_SEAL.encode()
 
 
 class ImageCache:
@@ -31,11 +34,12 @@ class ImageCache:
         recent = min(max(2, int(_RECENT_BYTES / mean_bytes)), _RECENT_IMAGES)
         self._recent = functools.lru_cache(recent)(self._decode)
         self._kept: set[str] = set()
+        self._verified: set[str] = set()
         spare_bytes = space.limit_bytes
         for image in dict.fromkeys(images):
             width, height = framing.resized(image.width, image.height)
-            if width * height * 3 <= spare_bytes:
-                spare_bytes -= width * height * 3
+            if (size := len(_HEADER) + width * height * 3) <= spare_bytes:
+                spare_bytes -= size
                 self._kept.add(self._name(image))
         self._trim_others(spare_bytes)
 
@@ -44,19 +48,27 @@ class ImageCache:
         if name not in self._kept:
             return self._recent(image)
         width, height = self._framing.resized(image.width, image.height)
-        with suppress(OSError, ValueError):  # Not there yet, or cut short by a crash.
-            return np.memmap(self._folder / name, np.uint8, "r", shape=(height, width, 3))
+        file = self._folder / name
+        with suppress(OSError, ValueError):  # Not there yet, or damaged.
+            content = np.memmap(file, np.uint8, "r", shape=len(_HEADER) + height * width * 3)
+            if name in self._verified or is_sound_file(file, needs_seal=True):
+                self._verified.add(name)
+                return content[len(_HEADER) :].reshape(height, width, 3)
         pixels = self._decode(image)
+        sealed = bytearray(_HEADER)
+        sealed += np.ascontiguousarray(pixels).reshape(-1).data
+        seal(sealed)
         try:
-            with atomically(self._folder / name, durable=False) as draft:
-                pixels.tofile(draft)
-        except OSError:  # A full disk slows training down but does not stop it.
+            with atomically(file, durable=False) as draft:
+                draft.write_bytes(sealed)
+            self._verified.add(name)
+        except (OSError, ServiceError):  # A full disk slows training down but does not stop it.
             self._kept.discard(name)
         return pixels
 
     def _name(self, image: StoredImage) -> str:
         width, height = self._framing.resized(image.width, image.height)
-        return f"{image.sha256}-{width}x{height}.rgb"
+        return f"{image.sha256}-{width}x{height}.pixels"
 
     def _decode(self, image: StoredImage) -> Pixels:
         size = self._framing.resized(image.width, image.height)
@@ -65,7 +77,7 @@ class ImageCache:
     def _trim_others(self, spare_bytes: int) -> None:
         """Leave other runs the newest of their images that fit beside this run's."""
         others = []
-        for file in self._folder.glob("[!.]*.rgb"):
+        for file in self._folder.glob("[!.]*"):
             if file.name not in self._kept:
                 with suppress(FileNotFoundError):  # Another worker trims too.
                     status = file.stat()

@@ -2,23 +2,22 @@
 
 import hashlib
 import json
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from itertools import repeat
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from dfpn_core.data.columns import arrays_of, list_column
-from dfpn_core.data.migration import with_judges
+from dfpn_core.data.migration import earlier_version, with_judges
 from dfpn_core.data.records import Integers, Labels, Record, Split, StoredImage
-from dfpn_core.data.shards import Shards
-from dfpn_core.errors import UserError, require_format
+from dfpn_core.data.shards import EncodedImage, Shards
+from dfpn_core.errors import DamagedError, require_format
 from dfpn_core.location import Location
+from dfpn_core.storage import reading_parquet, writing_parquet
 
 FORMAT_VERSION = 3
 
@@ -47,6 +46,7 @@ _SCHEMA = pa.schema(
 )
 _LABEL_COLUMNS = [field.name for field in fields(Labels)]
 _ROWS_AT_ONCE = 4096
+_REMEDY = "If it is a dataset's index, restore it, or ingest its sources again as they were."
 
 
 def index_of(store: Location, version: str) -> Location:
@@ -65,26 +65,25 @@ class Dataset:
     class_ids: tuple[int, ...]  # What result files call each class.
     records: tuple[Record, ...]
     shards: Shards
+    ids_by_split: Mapping[Split, Sequence[int]]  # Where a split's own file has other ids.
 
     @classmethod
     def open(cls, location: Location) -> "Dataset":
-        try:
-            with location.reading() as stream:
-                file = pq.ParquetFile(stream)
-                header = json.loads((file.schema_arrow.metadata or {})[b"dfpn"])
-                require_format(f"The dataset {location}", header["format"], FORMAT_VERSION)
-                batches = file.iter_batches(_ROWS_AT_ONCE)
-                # Earlier formats name no source.
-                sources = header.get("sources", [header["version"]])
-                records = tuple(r for batch in batches for r in _records(batch, sources))
-        except (OSError, KeyError, pa.ArrowException) as error:
-            raise UserError(f"{location} is not a dataset. `dfpn ingest` makes one.") from error
-        if header["format"] < 3:
-            records = with_judges(records)
+        with reading_parquet(location, _REMEDY) as file:
+            header = json.loads(file.schema_arrow.metadata[b"dfpn"])
+            require_format(f"The dataset {location}", header["format"], FORMAT_VERSION)
+            batches = file.iter_batches(_ROWS_AT_ONCE)
+            sources = header.get("sources", [header["version"]])  # Earlier formats name none.
+            records = tuple(r for batch in batches for r in _records(batch, sources))
+            if header["format"] < 3:  # They have no seal.
+                if earlier_version(header, records) != header["version"]:
+                    raise DamagedError(location, _REMEDY)
+                records = with_judges(records)
         classes = tuple(header["classes"])
         class_ids = tuple(header.get("class_ids", range(1, len(classes) + 1)))
         shards = shards_of(location.parent.parent)
-        return cls(location, header["version"], classes, class_ids, records, shards)
+        others = header.get("ids_by_split", {})
+        return cls(location, header["version"], classes, class_ids, records, shards, others)
 
     @classmethod
     def create(
@@ -93,21 +92,28 @@ class Dataset:
         classes: Sequence[str],
         class_ids: Sequence[int],
         records: Sequence[Record],
+        ids_by_split: Mapping[Split, Sequence[int]] | None = None,
     ) -> "Dataset":
         """Name `records` by their content and write their index. Their images must be stored."""
         records = sorted(records, key=lambda r: (r.split, r.name, r.image.sha256, r.group))
         header: dict[str, Any] = {"classes": list(classes), "class_ids": list(class_ids)}
+        others = {s: ids for s, ids in sorted((ids_by_split or {}).items()) if ids != [*class_ids]}
+        header |= {"ids_by_split": others} if others else {}
         sources = _numbered_sources(records)
         version = _version(header, records, sources)
         location, shards = index_of(store, version), shards_of(store)
-        if not is_whole(location, list(sources)):
+        if not is_whole(location, list(sources), shards.names()):
             header |= {"format": FORMAT_VERSION, "version": version, "sources": list(sources)}
             schema = _SCHEMA.with_metadata({"dfpn": json.dumps(header)})
-            with location.writing() as draft, pq.ParquetWriter(draft, schema) as writer:
+            with writing_parquet(location, schema) as writer:
                 for start in range(0, len(records), _ROWS_AT_ONCE):
                     some = records[start : start + _ROWS_AT_ONCE]
                     writer.write_table(_table(some, sources, schema))
-        return cls(location, version, tuple(classes), tuple(class_ids), tuple(records), shards)
+        content = tuple(classes), tuple(class_ids), tuple(records)
+        return cls(location, version, *content, shards, others)
+
+    def ids_in(self, split: Split) -> Sequence[int]:
+        return self.ids_by_split.get(split, self.class_ids)
 
     def split(self, split: Split) -> list[Record]:
         return [record for record in self.records if record.split == split]
@@ -120,10 +126,13 @@ class Dataset:
         if self.location.parent.parent == store:
             return self
         shards = shards_of(store)
-        for name in {record.image.shard for record in self.records} - shards.names():
-            with tempfile.TemporaryDirectory() as scratch:
-                (shards.folder / name).copy_from((self.shards.folder / name).fetched(Path(scratch)))
-        return self.create(store, self.classes, self.class_ids, self.records)
+        there = shards.catalogue()
+        absent = {record.image for record in self.records if record.image.sha256 not in there}
+        in_order = sorted(absent, key=lambda image: (image.shard, image.row_group, image.row))
+        added = shards.append(EncodedImage(*one[:3], self.shards.read(one)) for one in in_order)
+        there |= {image.sha256: image for image in added}
+        records = [replace(record, image=there[record.image.sha256]) for record in self.records]
+        return self.create(store, self.classes, self.class_ids, records, self.ids_by_split)
 
     def relabelled(
         self, records: Iterable[Record], mapping: Integers, classes: int
@@ -146,15 +155,19 @@ class Dataset:
             yield replace(record, labels=Labels(*objects, *flags, ignored, unknown[key]))
 
 
-def is_whole(index: Location, sources: Sequence[str]) -> bool:
-    """Whether the index exists with these names, and so does every shard that it points into."""
-    if not index.is_file():
-        return False
-    with index.reading() as stream:
-        file = pq.ParquetFile(stream)
+def is_whole(index: Location, sources: Sequence[str], shards: set[str]) -> bool:
+    """Whether the index is sound, has these names, and points only into these shards."""
+    with suppress(DamagedError), reading_parquet(index, _REMEDY) as file:
         names = json.loads(file.schema_arrow.metadata[b"dfpn"]).get("sources")
         needed = file.read(["shard"])["shard"].unique().to_pylist()
-    return names == list(sources) and shards_of(index.parent.parent).names() >= set(needed)
+        return names == list(sources) and shards >= set(needed)
+    return False
+
+
+def images_of(index: Location) -> pa.Table:
+    """Each row's `sha256` and `shard`."""
+    with reading_parquet(index, _REMEDY) as file:
+        return file.read(["sha256", "shard"])
 
 
 def _numbered_sources(records: Iterable[Record]) -> dict[str, int]:

@@ -2,37 +2,59 @@
 
 import io
 import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
+from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
-from dfpn_core.errors import UserError
+from dfpn_core.data.pixels import Pixels, UnreadableImageError, require_few_pixels, to_eight_bits
 
-Pixels = NDArray[np.uint8]
+__all__ = ["Pixels", "UnreadableImageError"]  # The rest of the package knows them from here.
 
-IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"})
+IMAGE_SUFFIXES = frozenset(
+    ".avif .bmp .jfif .jp2 .jpe .jpeg .jpg .mpo .pgm .png .ppm .tif .tiff .webp".split()  # noqa: SIM905
+)
 PADDING_GREY = 114
-MOST_PIXELS = 160 * 10**6
+LARGEST_FILE_BYTES = 2**30
 _EXIF_WITHIN_BYTES = 2**12
 _JPEG_START, _JPEG_SCAN, _JPEG_END = b"\xff\xd8", b"\xff\xda", b"\xff\xd9"
+_TIFF_STARTS = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 
 # Pillow only reads headers here, and warns at half of our limit.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # About flaws in EXIF.
+cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
 
-class UnreadableImageError(UserError):
-    """Bytes that are not a whole image."""
+class Facts(NamedTuple):
+    """What a file says about its image."""
+
+    taken: float | None = None  # In seconds, by the camera's clock.
+    is_turned: bool = False  # By its EXIF.
+    bands: int = 3  # Without alpha. Of more than three, three are shown.
+
+
+def require_small_file(size: int) -> None:
+    if size > LARGEST_FILE_BYTES:
+        raise UnreadableImageError(f"over the limit of {LARGEST_FILE_BYTES // 2**30} GiB a file")
 
 
 def decode(encoded: bytes) -> Pixels:
     """Decode an image file's bytes, honouring its EXIF orientation."""
-    if _is_too_large(encoded):
-        raise UnreadableImageError(f"over the limit of {MOST_PIXELS // 10**6} megapixels")
+    if encoded.startswith(_TIFF_STARTS):
+        from dfpn_core.data import rasters  # Photos do not wait for GDAL.
+
+        return rasters.decode(encoded)
+    try:
+        require_few_pixels(*Image.open(io.BytesIO(encoded)).size)
+    except Image.DecompressionBombError:
+        require_few_pixels(2**31, 2**31)
+    except (OSError, ValueError, SyntaxError):
+        pass  # Decoding will tell.
     try:
         flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH
         pixels = cv2.imdecode(np.frombuffer(encoded, np.uint8), flags)
@@ -43,40 +65,35 @@ def decode(encoded: bytes) -> Pixels:
     return to_eight_bits(pixels)
 
 
-def capture_time(encoded: bytes) -> float | None:
-    """By the camera's clock, in seconds, if a JPEG's EXIF says."""
-    if not encoded.startswith(_JPEG_START) or b"Exif" not in encoded[:_EXIF_WITHIN_BYTES]:
-        return None
-    try:
-        tags = Image.open(io.BytesIO(encoded)).getexif().get_ifd(ExifTags.IFD.Exif)
-        taken = datetime.strptime(tags[ExifTags.Base.DateTimeOriginal], "%Y:%m:%d %H:%M:%S")
-    except (OSError, ValueError, SyntaxError, KeyError, TypeError):
-        return None
-    return taken.replace(tzinfo=UTC).timestamp()
+def facts_of(encoded: bytes) -> Facts:
+    """Of a TIFF that decodes, or of a JPEG with EXIF."""
+    if encoded.startswith(_TIFF_STARTS):
+        from dfpn_core.data import rasters
+
+        return Facts(None, rasters.orientation(encoded) != 1, rasters.band_count(encoded))
+    facts = Facts()
+    if encoded.startswith(_JPEG_START) and b"Exif" in encoded[:_EXIF_WITHIN_BYTES]:
+        with suppress(OSError, ValueError, SyntaxError, KeyError, TypeError):
+            exif = Image.open(io.BytesIO(encoded)).getexif()
+            facts = Facts(is_turned=exif.get(ExifTags.Base.Orientation) in range(2, 9))
+            text = exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal]
+            taken = datetime.strptime(text, "%Y:%m:%d %H:%M:%S").replace(tzinfo=UTC)
+            facts = facts._replace(taken=taken.timestamp())
+    return facts
 
 
-def _is_too_large(encoded: bytes) -> bool:
-    try:
-        width, height = Image.open(io.BytesIO(encoded)).size
-    except Image.DecompressionBombError:
-        return True
-    except (OSError, ValueError, SyntaxError):  # OpenCV reads some TIFFs that Pillow does not.
-        return False
-    return width * height > MOST_PIXELS
+def about_bands(counts: Iterable[int]) -> Iterator[str]:
+    if many := sum(count > 3 for count in counts):
+        yield (
+            f"{many} images have more than three bands. Only red, green and blue are used, or "
+            "where none is marked so, the first three."
+        )
 
 
 def _is_filled_with_zeros(encoded: bytes) -> bool:
     """An interrupted copy leaves such a JPEG, and its zeros decode without complaint."""
     is_suspect = encoded.startswith(_JPEG_START) and encoded.endswith(bytes(64))
     return is_suspect and encoded.rfind(_JPEG_END) < encoded.rfind(_JPEG_SCAN)
-
-
-def to_eight_bits(pixels: NDArray[Any]) -> Pixels:
-    """Stretch a deeper image over 0 to 255: thermal cameras use a narrow band of their 16 bits."""
-    if pixels.dtype != np.uint8:
-        values = pixels.astype(np.float32)
-        pixels = cv2.normalize(values, np.empty(0), 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
-    return pixels
 
 
 def resize(pixels: Pixels, width: int, height: int) -> Pixels:

@@ -3,7 +3,8 @@
 import os
 import time
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -98,6 +99,14 @@ def list_folder(path: Path) -> Listing:
 
     files = walk("", frozenset({_identity(path.stat())}))
     return Listing.of(volume.origin, Path(volume.origin).name, files)
+
+
+def passed_over(listing: Listing, suffixes: Container[str]) -> Iterator[str]:
+    """A note about its files that have none of the `suffixes`, if it has any."""
+    others = Counter(f.suffix for f in listing.files if f.suffix and f.suffix not in suffixes)
+    if others:
+        kinds = ", ".join(f"{count} {suffix}" for suffix, count in others.most_common(8))
+        yield f"In {listing.origin}, files of these types are not read: {kinds}."
 
 
 def is_visible(path: str) -> bool:

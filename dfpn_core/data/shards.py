@@ -1,8 +1,10 @@
 """Original image bytes, in append-only Parquet shards that dataset versions share."""
 
 import functools
+import hashlib
 import uuid
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -10,14 +12,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dfpn_core.data.records import StoredImage
-from dfpn_core.errors import UserError
-from dfpn_core.location import Location
+from dfpn_core.errors import DamagedError, ServiceError
+from dfpn_core.location import Location, is_about_access
+from dfpn_core.storage import PARQUET_ERRORS
 from dfpn_core.threads import map_ahead
 
 # A row group is the unit of reading: small, so that shuffled ones still mix well.
 _ROW_GROUP_BYTES = 4 * 2**20
 _ROW_GROUPS_A_SHARD = 64
 _FOOTERS_KEPT = 1024
+_NAME = r"[0-9a-f]{32}\.parquet"
+_REMEDY = "Ingest the source again, which repairs it."
 
 _SCHEMA = pa.schema(
     [("sha256", pa.string()), ("width", pa.int32()), ("height", pa.int32()), ("bytes", pa.binary())]
@@ -30,20 +35,56 @@ class EncodedImage(NamedTuple):
     height: int
     bytes: bytes
 
+    @property
+    def is_sound(self) -> bool:
+        return hashlib.sha256(self.bytes).hexdigest() == self.sha256
+
 
 class Shards:
     def __init__(self, folder: Location, row_groups_kept: int = 16) -> None:
         self.folder = folder
+        # An empty file for each shard that is known to be sound, named by its size and time.
+        self._vouchers = folder.parent / "sound"
         self._row_group = functools.lru_cache(row_groups_kept)(self._read_row_group)
         self._footer = functools.lru_cache(_FOOTERS_KEPT)(self._read_footer)
+        self._copies: dict[str, StoredImage] = {}
 
     def names(self) -> set[str]:
-        return {shard.name for shard in self.folder.files()}
+        return {shard.name for shard in self.folder.files(_NAME)}
 
-    def catalogue(self) -> dict[str, StoredImage]:
+    def unchecked(self) -> list[str]:
+        """Those that were never checked, have changed since, or were found damaged by a reader."""
+        vouched, stamps = self._vouchers.stamps(), self.folder.stamps(_NAME)
+        return [name for name, stamp in stamps.items() if f"{name}-{stamp}" not in vouched]
+
+    def vouch(self, shard: str) -> None:
+        (self._vouchers / f"{shard}-{(self.folder / shard).stamp()}").write("")
+
+    def doubt(self, shard: str) -> None:
+        for voucher in self._vouchers.files(f"{shard}-.*"):
+            voucher.remove()
+
+    def contents(self, shard: str) -> list[StoredImage]:
+        with self._opened(shard) as stream:
+            file = pq.ParquetFile(stream)
+            columns = file.read(["sha256", "width", "height"]).to_pydict().values()
+            sizes = (file.metadata.row_group(n).num_rows for n in range(file.num_row_groups))
+            places = ((group, row) for group, size in enumerate(sizes) for row in range(size))
+            return [
+                StoredImage(sha256, width, height, shard, *place)
+                for sha256, width, height, place in zip(*columns, places, strict=True)
+            ]
+
+    def catalogue(self, without: str = "") -> dict[str, StoredImage]:
         """Every stored image, by its hash."""
+
+        def readable(shard: str) -> list[StoredImage]:
+            with suppress(DamagedError):
+                return self.contents(shard)
+            return []
+
         found: dict[str, StoredImage] = {}
-        for image in chain.from_iterable(map_ahead(self._contents, sorted(self.names()))):
+        for image in chain.from_iterable(map_ahead(readable, sorted(self.names() - {without}))):
             found.setdefault(image.sha256, image)
         return found
 
@@ -65,36 +106,51 @@ class Shards:
                         StoredImage(*image[:3], name, number, row)
                         for row, image in enumerate(group)
                     ]
+            self.vouch(name)
         return stored
 
     def read(self, image: StoredImage) -> bytes:
+        """From its place; or, since a repair moves images, from any other shard that has it."""
         try:
-            encoded: bytes = self._row_group(image.shard, image.row_group)[image.row].as_py()
-        except FileNotFoundError as error:
-            raise UserError(
-                f"{self.folder / image.shard} is missing. Ingest the source again."
-            ) from error
+            return self._read_at(self._copies.get(image.sha256, image))
+        except DamagedError:
+            self._copies = self.catalogue(without=image.shard)
+            if image.sha256 not in self._copies:
+                raise
+        return self._read_at(self._copies[image.sha256])
+
+    def _read_at(self, image: StoredImage) -> bytes:
+        rows = self._row_group(image.shard, image.row_group)
+        encoded: bytes = (image.row < len(rows) and rows[image.row].as_py()) or b""
+        if not EncodedImage(*image[:3], encoded).is_sound:
+            raise self._damaged(image.shard)
         return encoded
 
-    def _contents(self, shard: str) -> list[StoredImage]:
-        with (self.folder / shard).reading() as stream:
-            file = pq.ParquetFile(stream)
-            columns = file.read(["sha256", "width", "height"]).to_pydict().values()
-        sizes = (file.metadata.row_group(group).num_rows for group in range(file.num_row_groups))
-        places = ((group, row) for group, size in enumerate(sizes) for row in range(size))
-        return [
-            StoredImage(sha256, width, height, shard, *place)
-            for sha256, width, height, place in zip(*columns, places, strict=True)
-        ]
-
     def _read_footer(self, shard: str) -> pq.FileMetaData:
-        with (self.folder / shard).reading() as stream:
+        with self._opened(shard) as stream:
             return pq.read_metadata(stream)
 
     def _read_row_group(self, shard: str, group: int) -> pa.ChunkedArray:
-        with (self.folder / shard).reading() as stream:
-            file = pq.ParquetFile(stream, metadata=self._footer(shard))
+        footer = self._footer(shard)
+        with self._opened(shard) as stream:
+            file = pq.ParquetFile(stream, metadata=footer)
             return file.read_row_group(group, ["bytes"], use_threads=False).column(0)
+
+    @contextmanager
+    def _opened(self, shard: str) -> Iterator[pa.NativeFile]:
+        with suppress(FileNotFoundError), (self.folder / shard).reading() as stream:
+            try:
+                yield stream
+                return
+            except PARQUET_ERRORS as error:
+                if is_about_access(error):
+                    raise
+        raise self._damaged(shard)
+
+    def _damaged(self, shard: str) -> DamagedError:
+        with suppress(OSError, ServiceError):  # This reader may not be allowed to write.
+            self.doubt(shard)
+        return DamagedError(self.folder / shard, _REMEDY)
 
 
 def _row_groups(images: Iterable[EncodedImage]) -> Iterator[list[EncodedImage]]:

@@ -1,27 +1,24 @@
-"""A split's detections as other programs exchange them: VisDrone result files or COCO results."""
+"""A split's detections as other programs exchange them: COCO results, or a text file an image."""
 
 import codecs
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import chain, pairwise
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import msgspec
 import numpy as np
 
 from dfpn_core.data.dataset import Dataset
-from dfpn_core.data.formats import visdrone
+from dfpn_core.data.formats import visdrone, yolo_rows
 from dfpn_core.data.formats.source import corners
-from dfpn_core.data.formats.tables import read_tables
-from dfpn_core.data.listing import File, list_folder
-from dfpn_core.data.records import Floats, Record
+from dfpn_core.data.formats.tables import first_lines, read_tables
+from dfpn_core.data.listing import File, composed, list_folder
+from dfpn_core.data.records import Record
 from dfpn_core.detections import Detections
 from dfpn_core.errors import UserError
+from dfpn_core.evaluation.readings import SHARED_NAMES, Results, interpreted
 from dfpn_core.location import Location
-from dfpn_core.writers import Result, image_id, writing_results
-
-# What an image is called -> its rows of x, y, w, h, score and category.
-_Rows = dict[str, Floats]
-_SHARED_NAMES = "Images of this split share names, so result files cannot tell them apart."
+from dfpn_core.writers import Result, image_ids, writing_results
 
 
 class _CocoResult(msgspec.Struct, gc=False):
@@ -31,85 +28,86 @@ class _CocoResult(msgspec.Struct, gc=False):
     category_id: float
     bbox: tuple[float, float, float, float]
     score: float
+    file_name: str | None = None
 
 
-def read_detections(path: Path, dataset: Dataset, records: Sequence[Record]) -> list[Detections]:
-    """Each record's detections. Images go by their source's ids or their stems."""
+def read_detections(
+    path: Path,
+    dataset: Dataset,
+    records: Sequence[Record],
+    left_out: Collection[str] = (),
+    on_note: Callable[[str], None] = lambda text: None,
+) -> list[Detections]:
+    """Each record's detections. Those on the stems that ingest has `left_out` are dropped."""
     if not path.exists():
-        raise UserError(f"{path} does not exist. Give VisDrone result files' folder or COCO JSON.")
-    rows = _visdrone_rows(path, dataset) if path.is_dir() else _coco_rows(path)
-    namings = (
-        [str(record.source_id) for record in records],
-        [record.stem for record in records],
-        [str(image_id(record.stem)) for record in records],
-    )
-    names = max(namings, key=lambda naming: (len(rows.keys() & set(naming)), len(set(naming))))
-    if len(set(names)) < len(records):
-        raise UserError(_SHARED_NAMES)
-    strangers = rows.keys() - {*names, *(record.stem for record in dataset.records)}
-    if strangers or (rows and rows.keys().isdisjoint(names)):
-        raise UserError(
-            f"{path} has detections for '{min(strangers or rows)}', which is not in this split. "
-            "Name images by the source's ids or their file names without the suffix, and check "
-            "--split."
-        )
-    labels = {id_: label for label, id_ in enumerate(dataset.class_ids)}
-    used = np.unique(np.concatenate([[], *(table[:, 5] for table in rows.values())]))
-    if not all(np.isfinite(table).all() for table in rows.values()) or set(used) - labels.keys():
-        numbering = ", ".join(f"{id_} {dataset.classes[label]}" for id_, label in labels.items())
-        raise UserError(f"{path} must hold finite numbers and only these categories: {numbering}.")
-    used_labels = np.array([labels[id_] for id_ in used], np.int64)
-    tables = (rows.get(name, np.empty((0, 6))) for name in names)
-    return [
-        Detections(
-            corners(t), t[:, 4], used_labels[np.searchsorted(used, t[:, 5])], dataset.classes
-        )
-        for t in tables
-    ]
+        raise UserError(f"{path} does not exist. Give COCO results, or a folder of text files.")
+    results = _from_folder(path, dataset) if path.is_dir() else _from_coco(path)
+    if not all(np.isfinite(table).all() for table in results.rows.values()):
+        raise UserError(f"{path} must hold finite numbers.")
+    return interpreted(results, dataset, records, left_out, on_note)
 
 
 def write_detections(
     folder: Location, dataset: Dataset, records: Sequence[Record], found: Sequence[Detections]
 ) -> None:
-    if len({record.stem for record in records}) < len(records):
-        raise UserError(_SHARED_NAMES)
-    with writing_results(folder, ["coco", "visdrone"], dataset.class_ids) as write:
-        for record, detections in zip(records, found, strict=True):
-            write(Result(record.name, record.stem, detections, source_id=record.source_id))
+    if len(set(stems := [record.stem for record in records])) < len(records):
+        raise UserError(SHARED_NAMES)
+    with writing_results(folder, ["coco", "visdrone"], dataset.ids_in(records[0].split)) as write:
+        for record, detections, own in zip(records, found, image_ids(stems), strict=True):
+            image = own if record.source_id is None else record.source_id
+            write(Result(record.name, record.stem, detections, source_id=image))
 
 
-def _visdrone_rows(folder: Path, dataset: Dataset) -> _Rows:
+def _from_folder(folder: Path, dataset: Dataset) -> Results:
     files = [file for file in list_folder(folder).files if file.suffix == ".txt"]
+    files = [file for file in files if file.name != "classes.txt"]
     if not files:
-        raise UserError(f"{folder} holds no VisDrone result files (one NAME.txt an image).")
+        raise UserError(f"{folder} holds no VisDrone or YOLO result files (one NAME.txt an image).")
     if len({file.stem for file in files}) < len(files):
         raise UserError(
             f"{folder} holds several result files for one image. Give one run's folder."
         )
+    lines = [own[0] for own in first_lines(files, File.read)]
+    is_yolo = any(b"," not in line and len(line.split()) != 8 for line in lines)
+    results = Results(folder, {}, by_name=True, is_yolo=is_yolo)
+    if is_yolo:
+        for table, scores in yolo_rows.read_results(files, File.read):
+            rows = np.column_stack([yolo_rows.boxes_in(table), scores, table.values[:, 0]])
+            results.rows.update(
+                zip((f.stem for f in table.files), table.by_file(rows), strict=True)
+            )
+        return results
     is_visdrone = dataset.classes == visdrone.CLASSES
     unscored = (visdrone.IGNORED_REGION, visdrone.OTHERS) if is_visdrone else ()
-    rows: _Rows = {}
     for table in read_tables(files, File.read, visdrone.ROWS):
-        scored = ~np.isin(table.values[:, visdrone.CATEGORY], unscored)
-        stems = (file.stem for file in table.files)
-        rows |= zip(stems, table.by_file(table.values[:, :6], scored), strict=True)
-    return rows
+        rows = np.hstack([corners(table.values), table.values[:, 4:6]])
+        own = table.by_file(rows, ~np.isin(table.values[:, visdrone.CATEGORY], unscored))
+        results.rows.update(zip((file.stem for file in table.files), own, strict=True))
+    return results
 
 
-def _coco_rows(file: Path) -> _Rows:
+def _from_coco(file: Path) -> Results:
     try:
         results = msgspec.json.decode(
             file.read_bytes().removeprefix(codecs.BOM_UTF8), type=list[_CocoResult]
         )
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise UserError(
-            f"{file} is not COCO results, a list of image_id, category_id, bbox and score: {error}."
+            f"{file} is not COCO results, a UTF-8 list of image_id, category_id, bbox and score: "
+            f"{error}."
         ) from error
     values = chain.from_iterable((*one.bbox, one.score, one.category_id) for one in results)
     table = np.fromiter(values, float, 6 * len(results)).reshape(-1, 6)
+    table[:, 2:4] += table[:, :2]
     images = [one.image_id for one in results]
+    if by_name := bool(results) and all(one.file_name for one in results):
+        files = dict.fromkeys(str(one.file_name) for one in results)
+        stems = {name: composed(PureWindowsPath(name).stem) for name in files}
+        if by_name := len(set(stems.values())) == len(stems):
+            images = [stems[str(one.file_name)] for one in results]
     numbers = {name: number for number, name in enumerate(dict.fromkeys(images))}
     owners = np.array(list(map(numbers.__getitem__, images)))
     order = owners.argsort(kind="stable")
     table, starts = table[order], np.searchsorted(owners[order], range(len(numbers) + 1))
-    return {str(name): table[a:b] for name, (a, b) in zip(numbers, pairwise(starts), strict=True)}
+    rows = {str(name): table[a:b] for name, (a, b) in zip(numbers, pairwise(starts), strict=True)}
+    return Results(file, rows, by_name, is_yolo=False)

@@ -20,8 +20,11 @@ class Layer(NamedTuple):
     colour: tuple[int, ...]
 
 
-def draw(pixels: Pixels, detections: Detections) -> Image.Image:
-    return draw_layers(pixels, _by_class(detections.boxes, detections.labels, detections.classes))
+def draw(pixels: Pixels, detections: Detections, longest_px: float = math.inf) -> Image.Image:
+    layers = _by_class(detections.boxes, detections.labels, detections.classes)
+    return draw_layers(
+        pixels, layers, int(longest_px) - 1 if max(pixels.shape) > longest_px else None
+    )
 
 
 def label_layers(labels: Labels, classes: Sequence[str]) -> list[Layer]:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dfpn_core.boxes import iou
+from dfpn_core.checksums import BLANK_SEAL, SEAL_KEY, seal_file
 from dfpn_core.data.images import PADDING_GREY
 from dfpn_core.data.scenes import example_scene
 from dfpn_core.errors import UserError
@@ -97,6 +98,7 @@ def export_onnx(model: ModelFolder, file: Path, nms: bool) -> None:
         node.metadata_props.clear()  # They name this machine's files.
     with atomically(file) as draft:
         program.save(draft, external_data=False)
+        seal_file(draft)
         _require_agreement(graph, OnnxNetwork(draft), model)
 
 
@@ -111,6 +113,7 @@ def _metadata(card: ModelCard) -> dict[str, str]:
         "nms_iou": str(card.recipe.detection.nms_iou),
         "framing": card.framing.model_dump_json(),
         CARD_KEY: card.model_dump_json(),
+        SEAL_KEY: BLANK_SEAL,
     }
 
 

@@ -11,16 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dfpn_core.data.images import Pixels, UnreadableImageError, decode
-from dfpn_core.errors import ServiceError
+from dfpn_core.data.images import Pixels, decode, facts_of, require_small_file
+from dfpn_core.errors import UserError, is_full_disk
 from dfpn_core.inference.drawing import draw
 from dfpn_core.inference.predictor import DECODED_BYTES_AHEAD, Framed, Predictor
-from dfpn_core.inference.video import VIDEO_SUFFIXES, Video, writing_video
+from dfpn_core.inference.video import VIDEO_SUFFIXES, Frame, read_video, writing_video
 from dfpn_core.location import Location
+from dfpn_core.outputs import PICTURE_MARK
 from dfpn_core.threads import iterate_ahead, map_ahead
 from dfpn_core.writers import Result
 
-PICTURE_MARK = ".detections"
+_LONGEST_JPEG_PX = 65_500
 
 
 class Input(NamedTuple):
@@ -37,6 +38,7 @@ class _Frame(NamedTuple):
     result: Result  # So far.
     framed: Framed | None = None
     pixels: Pixels | None = None  # Kept to draw on.
+    seconds: float = 0  # Into its video.
 
     @property
     def share(self) -> float:
@@ -69,9 +71,11 @@ class FilePredictor:
     def _read(self, image: Input) -> _Frame:
         result = Result(image.shown, image.name, None)
         try:
-            return self._frame(result, decode(image.location.read_bytes()))
-        except (OSError, ServiceError, UnreadableImageError) as error:
-            return _Frame(result._replace(error=f"{image.shown}: {error}"))
+            require_small_file(image.location.stamp().size)
+            pixels = decode(encoded := image.location.read_bytes())
+            return self._frame(result._replace(bands=facts_of(encoded).bands), pixels)
+        except Exception as error:  # Whatever is odd about one file, the others have their results.
+            return _Frame(_failed(result, error))
 
     def _frame(self, result: Result, pixels: Pixels) -> _Frame:
         return _Frame(result, self.predictor.frame(pixels), pixels if self.pictures else None)
@@ -88,43 +92,47 @@ class FilePredictor:
         for found in self.predictor.stream(readable(), self.min_score, self.tile):
             while not (frame := waiting.popleft()).framed:
                 yield frame
-            yield _Frame(frame.result._replace(found=found), None, frame.pixels)
+            yield frame._replace(result=frame.result._replace(found=found), framed=None)
         yield from waiting
 
     def _with_picture(self, frame: _Frame) -> _Frame:
         if self.pictures is None or frame.pixels is None or frame.result.found is None:
             return frame
         picture = self.pictures / f"{frame.result.name}{PICTURE_MARK}.jpg"
-        with picture.writing() as draft:
-            draw(frame.pixels, frame.result.found).save(draft, "JPEG", quality=92, subsampling=0)
+        drawn = draw(frame.pixels, frame.result.found, _LONGEST_JPEG_PX)
+        try:
+            with picture.writing() as draft:
+                drawn.save(draft, "JPEG", quality=92, subsampling=0)
+        except OSError as error:
+            return frame._replace(result=_failed(frame.result, error))
         return frame._replace(result=frame.result._replace(picture=str(picture)))
 
     def _video(self, source: Input, scratch: Path) -> Iterator[Result]:
-        problem = None
+        problems = []
 
-        def frames(video: Video) -> Iterator[_Frame]:
-            nonlocal problem
+        def frames() -> Iterator[_Frame]:
             try:
-                for number, pixels in enumerate(video.frames()):
+                for number, frame in enumerate(read_video(source.location.fetched(scratch))):
                     result = Result(source.shown, f"{source.name}-{number:06}", None, frame=number)
-                    yield self._frame(result, pixels)
-            except UnreadableImageError as error:  # The frames before it are still good.
-                problem = error
+                    yield self._frame(result, frame.pixels)._replace(seconds=frame.seconds)
+            except Exception as error:  # The frames before it are still good.
+                problems.append(error)
 
-        try:
-            video = Video(source.location.fetched(scratch))
-        except (OSError, ServiceError, UnreadableImageError) as error:
-            yield Result(source.shown, source.name, None, f"{source.shown}: {error}")
-            return
         picture = self.pictures and self.pictures / f"{source.name}{PICTURE_MARK}.mp4"
         with ExitStack() as stack:
             write = None
-            for result, _, pixels in self._detected(iterate_ahead(frames(video))):
+            for result, _, pixels, seconds in self._detected(iterate_ahead(frames())):
                 if picture and pixels is not None and result.found is not None:
                     write = write or stack.enter_context(
-                        writing_video(stack.enter_context(picture.writing()), video.frames_a_second)
+                        writing_video(stack.enter_context(picture.writing()))
                     )
-                    write(np.asarray(draw(pixels, result.found)))
+                    write(Frame(np.asarray(draw(pixels, result.found)), seconds))
                 yield result._replace(picture=str(picture) if picture else None)
-        if problem:
-            yield Result(source.shown, source.name, None, f"{source.shown}: {problem}")
+        yield from (_failed(Result(source.shown, source.name, None), one) for one in problems)
+
+
+def _failed(result: Result, error: Exception) -> Result:
+    if is_full_disk(error):  # The next file would fare no better.
+        raise error
+    is_plain = isinstance(error, OSError | UserError)
+    return result._replace(error=f"{result.file}: {error if is_plain else repr(error)}")

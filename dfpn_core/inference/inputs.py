@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from dfpn_core.data.images import Pixels, UnreadableImageError, decode, to_eight_bits
+from dfpn_core.data.images import decode, require_small_file
+from dfpn_core.data.pixels import Pixels, UnreadableImageError, to_eight_bits
 
 ImageLike = str | os.PathLike[str] | bytes | bytearray | Pixels | Image.Image
 
@@ -28,6 +29,7 @@ def to_pixels(image: ImageLike) -> Pixels:
             )
         return image
     try:
+        require_small_file(Path(image).stat().st_size)
         return decode(Path(image).read_bytes())
     except OSError as error:
         raise UnreadableImageError(f"{image}: {error.strerror}") from error

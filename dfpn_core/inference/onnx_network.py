@@ -7,8 +7,9 @@ import numpy as np
 import onnxruntime
 import torch
 
+from dfpn_core.checksums import is_sound_file
 from dfpn_core.data.images import Pixels
-from dfpn_core.errors import UserError
+from dfpn_core.errors import DamagedError, UserError
 from dfpn_core.inference.suppression import Found, suppress
 from dfpn_core.models.contract import Candidates
 from dfpn_core.models.folder import ModelCard
@@ -21,13 +22,15 @@ class OnnxNetwork:
     pixels_a_batch = 0  # The graph takes one image.
 
     def __init__(self, file: Path) -> None:
+        if not is_sound_file(file):
+            raise DamagedError(file, "Copy or export it again.")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
         try:
             self._session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
             fields = json.loads(self._session.get_modelmeta().custom_metadata_map[CARD_KEY])
         except Exception as error:  # onnxruntime's errors share no base.
-            raise UserError(f"{file} is not a model that `dfpn export` wrote.") from error
+            raise UserError(f"{file} is not a whole model that `dfpn export` wrote.") from error
         self.card = ModelCard.checked(fields, file)
         self._suppresses = len(self._session.get_outputs()) == len(Found._fields)
 

@@ -1,50 +1,93 @@
-"""Reading and writing video, as RGB frames."""
+"""Reading and writing video, as RGB frames with their times."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from fractions import Fraction
 from pathlib import Path
+from typing import Any, NamedTuple
 
-import cv2
+import av
 import numpy as np
 
-from dfpn_core.data.images import Pixels, UnreadableImageError
-from dfpn_core.errors import UserError
+from dfpn_core.data.images import resize
+from dfpn_core.data.pixels import Pixels, UnreadableImageError
 
-VIDEO_SUFFIXES = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".ts", ".webm"})
-_STATED_SHARE = 0.9  # Some containers only estimate their length.
+VIDEO_SUFFIXES = frozenset(
+    ".3gp .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ts .webm .wmv".split()  # noqa: SIM905
+)
+# No playlists, which can name other files and hosts.
+_CONTAINERS = "asf,avi,flv,matroska,mov,mpeg,mpegts,mpegvideo,h264,hevc"
+_STATED_SLACK_S = 0.25
+_TICK, _LONGEST_SIDE_PX = Fraction(1, 60_000), 8190  # MPEG-4's finest clock, and its limit.
 
 
-class Video:
-    def __init__(self, path: Path) -> None:
-        self._capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
-        if not self._capture.isOpened():
-            raise UnreadableImageError("not a readable video")
-        self.stated_frames = max(0, int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)))
-        self.frames_a_second = self._capture.get(cv2.CAP_PROP_FPS) or 30
+class Frame(NamedTuple):
+    pixels: Pixels
+    seconds: float  # From the first frame.
 
-    def frames(self) -> Iterator[Pixels]:
-        count = 0
-        while (read := self._capture.read())[0]:
-            yield np.asarray(cv2.cvtColor(read[1], cv2.COLOR_BGR2RGB), np.uint8)
-            count += 1
-        self._capture.release()
-        if not count or count + 2 < _STATED_SHARE * self.stated_frames:
-            raise UnreadableImageError(
-                f"the video ends after {count} of its {self.stated_frames} frames"
-            )
+
+def read_video(path: Path) -> Iterator[Frame]:
+    """Each frame that a player shows, upright. If the file is cut short, an error follows them."""
+    count, start, end_s, is_broken = 0, None, 0.0, False
+    try:
+        with av.open(f"file:{path}", options={"format_whitelist": _CONTAINERS}) as container:
+            if not (stream := container.streams.best("video")):
+                raise UnreadableImageError("not a video: it has no pictures")
+            assert isinstance(stream, av.VideoStream)
+            stream.codec_context.thread_type = "AUTO"
+            usual_s = float(1 / (stream.guessed_rate or 30))
+            for packet in container.demux(stream):
+                is_broken = packet.is_corrupt if packet.size else is_broken
+                for frame in packet.decode():
+                    time = frame.time if frame.time is not None else (start or 0) + end_s
+                    start = time if start is None else start
+                    pixels = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+                    yield Frame(np.ascontiguousarray(pixels, np.uint8), time - start)
+                    length_s = float(frame.duration * (stream.time_base or 0)) or usual_s
+                    count, end_s = count + 1, max(end_s, time - start + length_s)
+            stated_s = _stated_seconds(container, stream, start or 0)
+            is_broken |= container.format.name == "mpegts" and not _has_whole_packets(path)
+    except av.FFmpegError as error:
+        where = f"damaged after {count} frames" if count else "not a readable video, or cut short"
+        raise UnreadableImageError(where) from error
+    if not count or is_broken or end_s < stated_s - max(_STATED_SLACK_S, 3 * usual_s):
+        raise UnreadableImageError(f"the video is cut short: it ends after {count} frames")
+
+
+def _stated_seconds(container: Any, stream: Any, start_s: float) -> float:
+    """The pictures' length by the file's header, which outlives a cut. Sound may go on longer."""
+    if container.format.name == "avi":
+        return float(stream.frames * stream.time_base)
+    if clock := stream.metadata.get("DURATION"):  # Matroska's.
+        return sum(float(n) * 60**i for i, n in enumerate(reversed(clock.split(":")))) - start_s
+    if stream.duration:
+        return float(((stream.start_time or 0) + stream.duration) * stream.time_base) - start_s
+    return (container.duration or 0) / av.time_base - start_s if len(container.streams) == 1 else 0
+
+
+def _has_whole_packets(path: Path) -> bool:
+    """A transport stream states no length, but is made of packets of one size."""
+    return any(path.stat().st_size % size == 0 for size in (188, 192, 204))
 
 
 @contextmanager
-def writing_video(path: Path, frames_a_second: float) -> Iterator[Callable[[Pixels], None]]:
-    writer = cv2.VideoWriter()
+def writing_video(path: Path) -> Iterator[Callable[[Frame], None]]:
+    """An MP4 of the first frame's size, in which each frame keeps its time."""
+    with av.open(f"file:{path}", "w", format="mp4") as container:
+        stream = container.add_stream("mpeg4", time_base=_TICK, options={"qmax": "4"})
+        codec, last_tick = stream.codec_context, -1
 
-    def write(frame: Pixels) -> None:
-        codec, size = cv2.VideoWriter.fourcc(*"mp4v"), (frame.shape[1], frame.shape[0])
-        if not (writer.isOpened() or writer.open(str(path), codec, frames_a_second, size)):
-            raise UserError(f"Cannot write a {size[0]}x{size[1]} video. Add --no-pictures.")
-        writer.write(cv2.cvtColor(frame, cv2.COLOR_RGB2BGR))
+        def write(frame: Frame) -> None:
+            nonlocal last_tick
+            if last_tick < 0:
+                sides = np.array(frame.pixels.shape[1::-1])
+                sides = (sides * min(1, _LONGEST_SIDE_PX / sides.max())).astype(int).clip(min=1)
+                codec.width, codec.height = sides.tolist()
+            pixels = resize(frame.pixels, codec.width, codec.height)
+            picture = av.VideoFrame.from_ndarray(pixels, format="rgb24")
+            picture.time_base = _TICK
+            picture.pts = last_tick = max(last_tick + 1, round(frame.seconds / _TICK))
+            container.mux(stream.encode(picture))
 
-    try:
         yield write
-    finally:
-        writer.release()
+        container.mux(stream.encode())

@@ -1,14 +1,13 @@
 """From a recipe's model settings, or a model folder, to a detector."""
 
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from dfpn_core.errors import UserError
 from dfpn_core.models.contract import Detector
 from dfpn_core.models.dfpn.detector import DFPN
 from dfpn_core.models.dmffpn.detector import DMFFPN
-from dfpn_core.models.folder import ModelFolder
+from dfpn_core.models.folder import CARD, ModelFolder
 from dfpn_core.recipe import DfpnSettings, ModelSettings
 
 
@@ -24,8 +23,8 @@ def load_detector(model: ModelFolder) -> Detector:
         detector = build_detector(model.card.recipe.model, len(model.card.classes))
     try:
         detector.load_state_dict(load_file(model.weights_file), assign=True)
-    except (OSError, SafetensorError, RuntimeError) as error:
+    except RuntimeError as error:
         raise UserError(
-            f"{model.weights_file} is missing or damaged. Copy the model again."
+            f"{model.weights_file} does not go with its {CARD}. Copy the model again."
         ) from error
     return detector

@@ -4,20 +4,26 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError, safe_open
 
+from dfpn_core.checksums import is_sound_file
 from dfpn_core.data.framing import Framing
 from dfpn_core.data.records import Record
-from dfpn_core.errors import UserError, require_format
+from dfpn_core.errors import DamagedError, UserError, require_format
 from dfpn_core.evaluation.scores import Metrics
 from dfpn_core.location import Location
 from dfpn_core.recipe import ProtocolName, Recipe
+from dfpn_core.storage import read_json
+
+T = TypeVar("T")
 
 FORMAT_VERSION = 4
 CARD, WEIGHTS = "model.json", "model.safetensors"
 FILES = (WEIGHTS, "seen.json", "curves.json", CARD)  # In the order of writing.
+_REMEDY = "Copy or pull the model again, or train it anew with --fresh."
 
 # A metric's name -> its (step, value) points.
 Curves = dict[str, list[tuple[int, float]]]
@@ -59,7 +65,10 @@ class ModelCard(BaseModel):
     @classmethod
     def checked(cls, fields: dict[str, Any], origin: Path) -> "ModelCard":
         require_format(f"The model {origin}", fields.get("format"), FORMAT_VERSION)
-        return cls.model_validate(fields)
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise DamagedError(origin, _REMEDY) from error
 
     @property
     def result_ids(self) -> tuple[int, ...]:
@@ -87,26 +96,34 @@ class ModelFolder:
 
     @cached_property
     def card(self) -> ModelCard:
-        return ModelCard.checked(self._read(CARD), self.path)
+        if not any((self.path / name).is_file() for name in FILES):
+            raise UserError(
+                f"{self.path} is not a model folder: it has no {CARD}. "
+                "Give the folder that `dfpn run` or `dfpn train` printed."
+            )
+        return ModelCard.checked(self._read(CARD, dict[str, Any]), self.path / CARD)
 
-    @property
+    @cached_property
     def weights_file(self) -> Path:
-        return self.path / WEIGHTS
+        """Once it is known to be sound."""
+        if not is_sound_file(file := self.path / WEIGHTS):
+            raise DamagedError(file, _REMEDY)
+        try:
+            safe_open(file, "numpy")  # Formats 1 to 3 have no seal, but a cut shows.
+        except SafetensorError as error:
+            raise DamagedError(file, _REMEDY) from error
+        return file
 
-    def is_whole(self) -> bool:
-        return all((self.path / name).is_file() for name in FILES)
+    def verified(self) -> "ModelFolder":
+        """Itself, after reading every file."""
+        _ = self.card, self.weights_file, self.seen(), self.curves()
+        return self
 
     def seen(self) -> list[SeenImage]:
-        return TypeAdapter(list[SeenImage]).validate_python(self._read("seen.json"))
+        return self._read("seen.json", list[SeenImage])
 
     def curves(self) -> Curves:
-        return {name: list(map(tuple, curve)) for name, curve in self._read("curves.json").items()}
+        return self._read("curves.json", Curves)
 
-    def _read(self, name: str) -> Any:
-        try:
-            return json.loads((self.path / name).read_bytes())
-        except (OSError, ValueError) as error:
-            raise UserError(
-                f"{self.path} is not a whole model folder: cannot read its {name}. "
-                "Give the folder that `dfpn run` or `dfpn train` printed."
-            ) from error
+    def _read(self, name: str, kind: type[T]) -> T:
+        return read_json(Location.of(self.path / name), kind, _REMEDY)

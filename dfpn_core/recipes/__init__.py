@@ -9,6 +9,7 @@ import yaml
 from pydantic import ValidationError
 
 from dfpn_core.errors import UserError
+from dfpn_core.links import concealed
 from dfpn_core.location import Location
 from dfpn_core.recipe import Recipe
 
@@ -57,6 +58,8 @@ def _read(name_or_file: str) -> dict[str, Any]:
 def _validated(settings: dict[str, Any], changes: Iterable[tuple[str, Any]], origin: str) -> Recipe:
     for key, value in changes:
         _put(settings, key, value)
+    if isinstance(settings.get("start"), str):
+        settings["start"] = concealed(settings["start"])
     try:
         return Recipe.model_validate(settings)
     except ValidationError as error:

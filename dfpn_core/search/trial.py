@@ -1,15 +1,18 @@
 """One run of a search: it starts from its trunk, and may be stopped at a rung."""
 
+import json
 import statistics
 from collections.abc import Generator
 from contextlib import closing
 
 from pydantic import BaseModel
 
+from dfpn_core.errors import TRAIN_ANEW
 from dfpn_core.hashing import content_name
 from dfpn_core.location import CacheSpace, Location
 from dfpn_core.search.results import TrialState
 from dfpn_core.search.space import trunk_of
+from dfpn_core.storage import read_json
 from dfpn_core.training.checkpoint import Checkpoints
 from dfpn_core.training.history import DivergedError
 from dfpn_core.training.job import TrainingJob
@@ -39,11 +42,7 @@ class Trial(BaseModel):
         return self.job.folder / "end.json"
 
     def end(self) -> TrialEnd | None:
-        return (
-            TrialEnd.model_validate_json(self.end_file.read_bytes())
-            if self.end_file.is_file()
-            else None
-        )
+        return read_json(self.end_file, TrialEnd, TRAIN_ANEW) if self.end_file.is_file() else None
 
 
 def train_trial(trial: Trial, team: Team, cache: CacheSpace) -> Generator[Progress, None, None]:
@@ -95,9 +94,9 @@ def _is_behind(trial: Trial, rung: Location, choice: float, team: Team) -> bool:
     """Whether it is below the median of the runs that were scored at the same epoch."""
 
     def decide() -> bool:
-        own = rung / trial.job.key
-        own.write(repr(choice))
-        rivals = [float(file.read_bytes()) for file in rung.files() if file != own]
+        (own := rung / f"{trial.job.key}.score").write(json.dumps([choice]))
+        others = (file for file in rung.files(r".*\.score") if file != own)
+        rivals = [read_json(file, tuple[float], TRAIN_ANEW)[0] for file in others]
         return len(rivals) >= _FEWEST_RIVALS and choice < statistics.median(rivals)
 
     return team.agree(decide) and not trial.is_control

@@ -11,11 +11,11 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, safe_open, save_file  # type: ignore[attr-defined]
 from torch import Tensor
 
-from dfpn_core.errors import ServiceError, UserError, require_format
+from dfpn_core.checksums import BLANK_SEAL, SEAL_KEY, is_sound_file, seal_file
+from dfpn_core.errors import TRAIN_ANEW, DamagedError, ServiceError, require_format
 from dfpn_core.location import Location
 
 FORMAT_VERSION = 3
-_KEPT = 2  # A restarting worker may still be reading the one before the newest.
 
 
 class Snapshot(NamedTuple):
@@ -47,15 +47,19 @@ class Checkpoints(NamedTuple):
     folder: Location
 
     def steps(self) -> list[int]:
-        return sorted(int(Path(file.name).stem) for file in self.folder.files())
+        return sorted(
+            int(Path(file.name).stem) for file in self.folder.files(r"[0-9]{9}\.safetensors")
+        )
 
     def load(self, step: int) -> dict[str, Any]:
         return load_checkpoint(self._file(step))
 
     def save(self, step: int, snapshot: Snapshot, prune: bool) -> None:
         with self._file(step).writing() as draft:
-            save_file(snapshot.tensors, draft, snapshot.header)
-        for old in self.steps()[:-_KEPT] if prune else ():
+            save_file(snapshot.tensors, draft, snapshot.header | {SEAL_KEY: BLANK_SEAL})
+            seal_file(draft)
+        # The one before stays: it may be being read, and this one may come to harm.
+        for old in [one for one in self.steps() if one < step][:-1] if prune else ():
             self._file(old).remove()
 
     def _file(self, step: int) -> Location:
@@ -80,7 +84,7 @@ class BackgroundSaver:
                 checkpoints.save(step, snapshot, prune)
                 self.problem = None
             except (OSError, ServiceError, SafetensorError) as error:
-                self.problem = str(error)
+                self.problem = f"A checkpoint was not saved, and training goes on. {error}"
 
         self.wait()
         self._saving = self._thread.submit(save)
@@ -93,14 +97,11 @@ class BackgroundSaver:
 def load_checkpoint(location: Location) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as scratch:
         path = location.fetched(Path(scratch))
-        try:
-            with safe_open(path, "pt") as file:
-                header = file.metadata()
-            tensors = load_file(path)
-        except SafetensorError as error:
-            raise UserError(
-                f"The checkpoint {location} is damaged. Start anew with --fresh."
-            ) from error
+        if not is_sound_file(path, needs_seal=True):
+            raise DamagedError(location, TRAIN_ANEW)
+        with safe_open(path, "pt") as file:
+            header = file.metadata()
+        tensors = load_file(path)
         require_format(f"The checkpoint {location}", int(header["format"]), FORMAT_VERSION)
 
         def resolve(fields: dict[str, Any]) -> Any:

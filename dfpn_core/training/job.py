@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from dfpn_core.code_hash import code_hash
 from dfpn_core.hashing import content_name, file_hash
 from dfpn_core.location import Location
-from dfpn_core.models.folder import CARD, WEIGHTS
+from dfpn_core.models.folder import CARD, ModelFolder
 from dfpn_core.recipe import Recipe
 
 TRAINING_CODE = "dfpn_core.training.loop", "dfpn_core.search.ranking"
@@ -25,7 +25,7 @@ class TrainingJob(BaseModel):
 
     @property
     def steps_file(self) -> Location:
-        return self.folder / "steps"
+        return self.folder / "steps.json"
 
     @property
     def checkpoints(self) -> Location:
@@ -40,7 +40,7 @@ class TrainingJob(BaseModel):
 
 
 def weights_hash(start: Path) -> str:
-    return file_hash(start / WEIGHTS if start.is_dir() else start)
+    return file_hash(ModelFolder(start).weights_file if start.is_dir() else start)
 
 
 def run_key(

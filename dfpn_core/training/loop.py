@@ -1,6 +1,7 @@
 """The training loop. It knows nothing of who started it: it is given its team."""
 
 import copy
+import json
 import math
 import time
 from collections.abc import Generator, Iterator
@@ -11,8 +12,10 @@ from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.framing import Framing
 from dfpn_core.detections import Detections
 from dfpn_core.device import Compute, keep_freed_memory
+from dfpn_core.errors import TRAIN_ANEW, DamagedError
 from dfpn_core.location import CacheSpace
 from dfpn_core.models.folder import ModelFolder
+from dfpn_core.storage import read_json
 from dfpn_core.training.budget import steps_within
 from dfpn_core.training.checkpoint import BackgroundSaver, Checkpoints, Snapshot
 from dfpn_core.training.compiling import compile_mode
@@ -69,16 +72,22 @@ class Run:
         self._learner, self.history = self._new_learner(), History()
         self.checkpoints, self._saver = Checkpoints(job.checkpoints), BackgroundSaver()
         self._best_found: list[Detections] | None = None
+        self._damage: str | None = None
 
     def resume(self, checkpoints: Checkpoints, latest_step: int | None = None) -> bool:
-        """Go on from the newest of `checkpoints` up to `latest_step`; say whether there was one."""
+        """Go on from the newest sound checkpoint up to `latest_step`; say whether there was one."""
         last = self.timeline.steps if latest_step is None else latest_step
         steps = self._team.agree(lambda: [step for step in checkpoints.steps() if step <= last])
-        if steps:
-            state = checkpoints.load(steps[-1])
+        for step in reversed(steps):
+            try:
+                state = checkpoints.load(step)
+            except DamagedError as error:
+                self._damage = f"{error.file} is damaged, so training goes on from before it."
+                continue
             self._learner.load_state_dict(state["learner"])
             self.history = History(**state["history"])
-        return bool(steps)
+            return True
+        return False
 
     def steps(self) -> Generator[Progress, None, None]:
         """Closing the generator early saves a checkpoint of the step that it has reached."""
@@ -147,7 +156,7 @@ class Run:
             seconds_left=(self.timeline.steps - self.history.step) * step_s,
             framing=self._data.framing,
             framing_remark=self._data.views.remark,
-            checkpoint_problem=self._saver.problem,
+            checkpoint_problem=self._saver.problem or self._damage,
         )
 
     def _new_learner(self) -> Learner:
@@ -175,9 +184,9 @@ class Run:
         if job.minutes is None:
             return self._planned_steps
         if team.agree(job.steps_file.is_file):
-            return int(job.steps_file.read_bytes())
+            return read_json(job.steps_file, dict[str, int], TRAIN_ANEW)["steps"]
         parts = self._new_learner(), self._data, self._validator, job.recipe, self._compute, team
         steps = steps_within(started + 60 * job.minutes, *parts)
         if team.leads:
-            job.steps_file.write(str(steps))
+            job.steps_file.write(json.dumps({"steps": steps}))
         return steps

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import safetensors.torch
 
+from dfpn_core.checksums import BLANK_SEAL, SEAL_KEY, seal
 from dfpn_core.data.batches import TrainingData
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.splits import choosing_images
@@ -42,9 +43,8 @@ def write_result(
     if start and start.is_dir():
         seen = list(dict.fromkeys(seen + ModelFolder(start).seen()))
     card = measured(card, dataset, found, job.model_folder)
-    write_model(
-        job.model_folder, card, safetensors.torch.save(history.best_weights), seen, history.curves
-    )
+    seal(weights := bytearray(safetensors.torch.save(history.best_weights, {SEAL_KEY: BLANK_SEAL})))
+    write_model(job.model_folder, card, bytes(weights), seen, history.curves)
 
 
 def measured(

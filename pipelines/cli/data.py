@@ -44,11 +44,27 @@ def stats(
     from components.ingest import ingest
     from components.stats import stats
     from dfpn_core.location import Location
+    from dfpn_core.outputs import SHEET_MARK, require_replaceable
     from pipelines.cli.tables import print_statistics
     from pipelines.cli.watch import watching
 
     if sheet and not sheet.lower().endswith((".jpg", ".jpeg", ".png")):
         raise UserError("--sheet must end in .jpg or .png.")
+    if file := Location.of(sheet) if sheet else None:
+        require_replaceable(file, SHEET_MARK, "--sheet")
     with watching():
-        described = stats(ingest(sources, reading), split, Location.of(sheet) if sheet else None)
+        described = stats(ingest(sources, reading), split, file)
     options.show(described, print_statistics, as_json)
+
+
+def clean(
+    yes: Annotated[
+        bool, typer.Option("--yes", help="Remove it. By default it is only shown.")
+    ] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show, or free, the storage that no model or dataset version needs."""
+    from components.clean import clean
+    from pipelines.cli.tables import print_cleaned
+
+    options.show(clean(remove=yes), print_cleaned, as_json)

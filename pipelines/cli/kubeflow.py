@@ -4,7 +4,6 @@ import json
 import os
 import re
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urlsplit
 
@@ -13,6 +12,7 @@ import typer
 from components import DATA_VERSION, HUB_NAME
 from dfpn_core import DEFAULT_FLOOR, DEFAULT_MARGIN
 from dfpn_core.errors import UserError
+from dfpn_core.links import concealed, revealed
 from pipelines import CLUSTER_RECIPES, DEFAULT_IMAGE, DEFAULT_MAX_HOURS
 from pipelines.cli import options
 from pipelines.cli.reading import reads_sources
@@ -58,7 +58,7 @@ Account = Annotated[
 
 @app.command("compile")
 def compile_(
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the YAML.")],
+    out: Annotated[str, typer.Option(metavar="FILE", help="Where to write the YAML.")],
     image: Image = None,
     step_memory: StepMemory = None,
     max_hours: MaxHours = DEFAULT_MAX_HOURS,
@@ -68,12 +68,15 @@ def compile_(
     as_json: options.AsJson = False,
 ) -> None:
     """Write the graph that `dfpn run` executes as a Kubeflow pipeline."""
-    from pipelines.retrain import compile_pipeline
+    from dfpn_core.location import Location
+    from dfpn_core.outputs import local_path, require_replaceable
+    from pipelines.retrain import PIPELINE_NAME, compile_pipeline
 
-    if out.suffix not in (".yaml", ".yml"):
-        raise UserError(f"--out must end in .yaml, not '{out.name}'.")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    compile_pipeline(out, _pods(image or DEFAULT_IMAGE, step_memory, max_hours), manifests)
+    if (file := local_path(out, "--out")).suffix not in (".yaml", ".yml"):
+        raise UserError(f"--out must end in .yaml, not '{file.name}'.")
+    require_replaceable(Location.of(file), f"name: {PIPELINE_NAME}", "--out")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    compile_pipeline(file, _pods(image or DEFAULT_IMAGE, step_memory, max_hours), manifests)
     options.say({"file": str(out)}, f"Wrote {out}", as_json)
 
 
@@ -215,7 +218,7 @@ def _pods(image: str, memory: str | None, max_hours: float) -> "Pods":
 
 def _require_reachable(place: str) -> None:
     parts = urlsplit(place)
-    if parts.scheme in ("http", "https") and (parts.query or "@" in parts.netloc):
+    if concealed(revealed(place)) != revealed(place):
         raise UserError(
             "An address with a password or a query may hold a key, which everyone who sees the "
             "run would see. Copy the file to S3 instead."

@@ -1,12 +1,14 @@
 """The entry point: which commands there are, and how they end."""
 
+import errno
 import io
 import signal
 import sys
 
 import typer
 
-from dfpn_core.errors import UserError
+from dfpn_core.errors import UserError, full_disk, is_full_disk
+from dfpn_core.text import printable
 from pipelines.cli import data, kubeflow, models, run, training, using
 
 app = typer.Typer(
@@ -25,6 +27,7 @@ for command in (
     using.evaluate,
     using.predict,
     using.export,
+    data.clean,
     models.ui,
     kubeflow.doctor,
 ):
@@ -42,12 +45,18 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8")
     try:
         app()
-    except (
-        UserError,
-        PermissionError,
-        NotADirectoryError,
-        IsADirectoryError,
-        FileExistsError,
-    ) as error:
-        print(f"Error: {error}", file=sys.stderr)
+    except Exception as error:
+        mistakes = (
+            UserError,
+            PermissionError,
+            NotADirectoryError,
+            IsADirectoryError,
+            FileExistsError,
+        )
+        is_too_long = isinstance(error, OSError) and error.errno == errno.ENAMETOOLONG
+        if not (isinstance(error, mistakes) or is_too_long or is_full_disk(error)):
+            raise
+        is_unexplained = is_full_disk(error) and not isinstance(error, UserError)
+        message = full_disk("a file") if is_unexplained else error
+        print(f"Error: {printable(message, in_lines=True)}", file=sys.stderr)
         sys.exit(2)

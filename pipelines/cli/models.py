@@ -2,16 +2,17 @@
 
 import json
 import shutil
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from dfpn_core.errors import UserError
+from dfpn_core.text import without_secrets
 from pipelines.cli import options
 
 if TYPE_CHECKING:
-    from components.registry.champions import Champions, Entry
+    from components.registry.champions import Champions
+    from components.registry.ledger import Entry
 
 app = typer.Typer(help="Registered models, and who is champion.", no_args_is_help=True)
 
@@ -39,19 +40,21 @@ def list_(
 @app.command()
 def pull(
     model: options.ModelArgument,
-    out: Annotated[Path, typer.Option(metavar="DIR", file_okay=False)] = Path("model"),
+    out: Annotated[str, typer.Option(metavar="DIR")] = "model",
     as_json: options.AsJson = False,
 ) -> None:
     """Write a version's plain model folder."""
     from components.models import find_model
     from dfpn_core.files import atomically
     from dfpn_core.models.folder import FILES, ModelFolder
+    from dfpn_core.outputs import local_path
 
-    if out.exists() and any(out.iterdir()):
+    target = local_path(out, "--out").absolute()
+    if target.exists() and any(target.iterdir()):
         raise UserError(f"{out} is not empty. Give --out a new folder.")
-    folder = ModelFolder(find_model(model))
+    folder = ModelFolder(find_model(model)).verified()
     classes = folder.card.classes
-    with atomically(out.absolute()) as draft:
+    with atomically(target) as draft:
         draft.mkdir()
         for name in FILES:
             shutil.copyfile(folder.path / name, draft / name)
@@ -108,7 +111,6 @@ def retire(
 
 def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
     """Serve MLflow's pages on this machine's loopback."""
-    from components.downloads import without_secrets
     from components.registry.tracking import Registry
     from components.registry.ui import serve
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 import typer
 
 from dfpn_core.errors import UserError
+from dfpn_core.text import printable
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -57,7 +58,7 @@ def show(result: Result, for_people: Callable[[Result], None], as_json: bool) ->
 
 
 def say(fields: Any, text: str, as_json: bool) -> None:
-    print(json.dumps(fields) if as_json else text)
+    print(json.dumps(fields) if as_json else printable(text, in_lines=True))
 
 
 def default_recipe() -> str:

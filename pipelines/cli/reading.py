@@ -19,8 +19,11 @@ def _option(*names: str, **settings: Any) -> Any:
 
 def _reading(
     format_: Annotated[
-        Literal["coco", "uavdt", "visdrone", "voc", "yolo"] | None,
-        _option("--format", help="For a source that has several, which differ."),
+        Literal[
+            "coco", "cvat", "dota", "labelme", "uavdt", "visdrone", "visdrone-video", "voc", "yolo"
+        ]
+        | None,
+        _option("--format", metavar="FORMAT", help="For a source that has several, which differ."),
     ] = None,
     group: Annotated[
         str | None, _option(metavar="REGEX", help="Finds an image's flight in its path.")

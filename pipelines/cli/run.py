@@ -1,9 +1,10 @@
 """The command that runs the whole graph on this machine."""
 
+import shutil
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,7 +12,8 @@ import typer
 
 from components import GENERATED_SCENES
 from dfpn_core import DEFAULT_FLOOR, DEFAULT_MARGIN
-from dfpn_core.errors import ServiceError, UserError
+from dfpn_core.errors import ServiceError, UserError, full_disk
+from dfpn_core.text import printable
 from pipelines.cli import options
 from pipelines.cli.reading import reads_sources
 from pipelines.parameters import Parameters
@@ -19,6 +21,7 @@ from pipelines.parameters import Parameters
 if TYPE_CHECKING:
     from dfpn_core.data.ingest.options import IngestOptions
 
+_FULL_BYTES = 2**20
 _DEMO_STEPS = 250
 _DEMO_SEARCH = "search={onset_shares: [0.8], weights: [2, 3]}"
 
@@ -67,6 +70,7 @@ def run(
 
 
 def _execute(parameters: Parameters, is_demo: bool, as_json: bool) -> None:
+    from components.claims import claiming
     from components.conclude import clean_up
     from components.events import note
     from components.handover import RunFolder
@@ -79,22 +83,28 @@ def _execute(parameters: Parameters, is_demo: bool, as_json: bool) -> None:
     logs = Workspace.from_environment().logs
     logs.mkdir(exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%dT%H%M%S-"), dir=logs))
-    with watching(folder) as display:
-        if is_demo:
-            note("This is the demo, on generated scenes. --data FOLDER trains on your own images.")
-        try:
-            succeeded = run_locally(parameters, folder)
-        except (KeyboardInterrupt, SystemExit):  # The graph's exit handler has died with it.
-            clean_up(parameters.name, folder.name, "The run was stopped by a signal or Ctrl-C.")
-            raise
+    files = RunFolder.of(folder.name)
+    with ExitStack() as stack:
+        with watching() as display:
+            if is_demo:
+                note("This is the demo, on generated scenes. --data FOLDER trains on your images.")
+            with suppress(ServiceError):  # The graph reports it, to the webhook too.
+                stack.enter_context(claiming(files.location))
+            try:
+                succeeded = run_locally(parameters, folder)
+            except (KeyboardInterrupt, SystemExit):  # The graph's exit handler has died with it.
+                clean_up(parameters.name, folder.name, "The run was stopped by a signal or Ctrl-C.")
+                raise
 
-    # A run can fail and still have an outcome: one recipe gave no model, and another did.
-    with suppress(FileNotFoundError, *([] if succeeded else [ServiceError])):
-        outcome = Outcome.model_validate_json(RunFolder.of(folder.name).outcome.read_bytes())
-        options.show(outcome, print_outcome, as_json)
-    if display.mistakes:
-        raise UserError(display.mistakes[0])
-    if not succeeded:
-        cause = RunFolder.of(folder.name).failure()
-        print(f"The pipeline failed. {cause}\nIts log: {log_file(folder)}", file=sys.stderr)
-        raise typer.Exit(1)
+        # A run can fail and still have an outcome: one recipe gave no model, and another did.
+        with suppress(FileNotFoundError, *([] if succeeded else [ServiceError])):
+            outcome = Outcome.model_validate_json(files.outcome.read_bytes())
+            options.show(outcome, print_outcome, as_json)
+        if display.mistakes:
+            raise UserError(display.mistakes[0])
+        if not succeeded and shutil.disk_usage(folder).free < _FULL_BYTES:
+            raise full_disk(log_file(folder))  # Nor could the step that failed say why.
+        if not succeeded:
+            said = f"The pipeline failed. {files.failure()}\nIts log: {log_file(folder)}"
+            print(printable(said, in_lines=True), file=sys.stderr)
+            raise typer.Exit(1)

@@ -6,14 +6,16 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from rich import box
+from rich import box, filesize
 from rich.console import Console
 from rich.table import Table
 
 from dfpn_core.data.records import is_flight
 from dfpn_core.evaluation.scores import Metrics, Scores, percent, points
+from dfpn_core.text import printable
 
 if TYPE_CHECKING:
+    from components.clean import Cleaned
     from components.registry.overview import ModelOverview
     from components.results import Outcome, Search, Trained
     from components.stats import Described
@@ -31,34 +33,34 @@ def print_table(
 ) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for number, title in enumerate(header):
-        table.add_column(title, justify=align if number else "left", overflow="fold")
+        table.add_column(printable(title), justify=align if number else "left", overflow="fold")
     for row in rows:
-        table.add_row(*map(str, row))
+        table.add_row(*map(printable, row))
     console = Console(markup=False, highlight=False, emoji=False)
     console.width = console.width if console.is_terminal else _UNCUT_WIDTH
     console.print(table)
 
 
 def print_data(data: DataSummary) -> None:
-    print(f"Data version {data.version}: {', '.join(data.classes)}")
+    _line(f"Data version {data.version}: {', '.join(data.classes)}")
     rows = [
         (split, n.images, n.background, n.objects, n.ignored) for split, n in data.splits.items()
     ]
     print_table(("split", "images", "without objects", "objects", "ignored regions"), rows)
     val, test = (data.splits[split].sharing_group_with_train for split in ("val", "test"))
     if len(data.sources) > 1:
-        print(f"Sources: {', '.join(data.sources)}")
+        _line(f"Sources: {', '.join(data.sources)}")
     rule = f"Grouped by {data.grouped_by}. " if data.grouped_by else ""
     verb = "share" if data.flights_known else "may share"
-    print(f"{rule}{val} val and {test} test images {verb} a flight with train.")
+    _line(f"{rule}{val} val and {test} test images {verb} a flight with train.")
     if not data.flights_known:
-        print("If the images' paths tell their flights, --group REGEX finds them.")
+        _line("If the images' paths tell their flights, --group REGEX finds them.")
     if data.unlabelled:
-        print(f"{data.unlabelled} unlabelled images were left out.")
+        _line(f"{data.unlabelled} unlabelled images were left out.")
 
 
 def print_statistics(described: Described) -> None:
-    print(
+    _line(
         f"Data version {described.version}, {described.split or 'all splits'}: {described.images} "
         f"images, {described.objects} objects, {described.ignored} ignored regions"
     )
@@ -75,7 +77,7 @@ def print_statistics(described: Described) -> None:
     ]
     rows.append(("all", described.objects, described.images, "", "", *described.sizes.values()))
     print_table(("class", "objects", "images", "size px", "SI", *described.sizes), rows)
-    print(
+    _line(
         "Objects an image: {mean:.1f} on average, median {median:.0f}, at most {most:.0f}".format(
             **described.objects_an_image
         )
@@ -84,7 +86,7 @@ def print_statistics(described: Described) -> None:
         ("objects", *described.images_by_objects),
         [("images", *described.images_by_objects.values())],
     )
-    print(f"Sheet: {described.sheet}")
+    _line(f"Sheet: {described.sheet}")
 
 
 def print_trained(trained: Trained) -> None:
@@ -92,7 +94,7 @@ def print_trained(trained: Trained) -> None:
         print_search(trained.search)
     row = trained.recipe, trained.steps, trained.protocol, *_percents(trained.metrics, _HEADLINE)
     print_table(("on val", "steps", "protocol", *_HEADLINE), [row])
-    print(f"Model: {trained.model}")
+    _line(f"Model: {trained.model}")
 
 
 def print_search(search: Search) -> None:
@@ -117,25 +119,26 @@ def print_search(search: Search) -> None:
     print_table(
         (f"on {search.images} images", "settings", "AP", "small", "medium", "large", ""), rows
     )
-    print(search.reason)
-    print(
+    _line(search.reason)
+    _line(
         f"Trained {search.steps_trained} steps with the control; the trials alone would have taken "
         f"{search.steps_without_sharing} apart."
     )
-    print(f"The winner's recipe: {search.recipe}\nPlot: {search.plot}")
+    _line(f"The winner's recipe: {search.recipe}")
+    _line(f"Plot: {search.plot}")
 
 
 def print_scores(scores: Scores) -> None:
-    print(f"Protocol {scores.protocol}, {scores.images} images")
+    _line(f"Protocol {scores.protocol}, {scores.images} images")
     if scores.seen_images:
-        print(f"{scores.seen_images} more were left out, since the model was trained on them.")
+        _line(f"{scores.seen_images} more were left out, since the model was trained on them.")
     names = (*_HEADLINE, *_BY_SIZE)
     rows = [("all", sum(scores.objects.values()), *_percents(scores.metrics, names))]
     rows += [
         (name, scores.objects[name], *_percents(own, names)) for name, own in scores.classes.items()
     ]
     print_table(("class", "objects", *_HEADLINE, *_BY_SIZE.values()), rows)
-    print(
+    _line(
         "  ".join(
             f"{name} {percent(value)}"
             for name, value in scores.metrics.items()
@@ -191,23 +194,24 @@ def print_outcome(outcome: Outcome) -> None:
             for c, n in outcome.held_out[outcome.version].objects.items()
             if n and c not in outcome.counted
         ]:
-            print(f"The held-out means leave out what is rare or new: {', '.join(rare)}.")
+            _line(f"The held-out means leave out what is rare or new: {', '.join(rare)}.")
         _print_parts({f"AP of {version}": scores for version, scores in outcome.held_out.items()})
-    print(f"{'Unchanged' if outcome.unchanged else outcome.verdict.capitalize()}. {outcome.reason}")
+    _line(f"{'Unchanged' if outcome.unchanged else outcome.verdict.capitalize()}. {outcome.reason}")
     for line in outcome.advice:
-        print(f"- {line}")
-    print(f"Model: {next(c.model for c in outcome.candidates if c.version == outcome.version)}")
-    print(f"Report: {outcome.report}")
+        _line(f"- {line}")
+    _line(f"Model: {next(c.model for c in outcome.candidates if c.version == outcome.version)}")
+    _line(f"Report: {outcome.report}")
     if outcome.champion:
-        print(f"Use the champion: dfpn predict models:/{outcome.name}@champion IMAGES --out DIR")
+        _line(f"Use the champion: dfpn predict models:/{outcome.name}@champion IMAGES --out DIR")
 
 
 def print_models(models: Sequence[ModelOverview]) -> None:
     if not models:
-        print("The registry is empty. `dfpn run` registers a model.")
+        _line("The registry is empty. `dfpn run` registers a model.")
     for model in models:
         standing = f"version {model.champion} is champion" if model.champion else "no champion"
-        print(
+        standing = model.problem or standing
+        _line(
             f"{model.name}: {standing}{', held until `dfpn models release`' if model.held else ''}"
         )
         versions = [
@@ -227,11 +231,28 @@ def print_models(models: Sequence[ModelOverview]) -> None:
         print_table(("since (UTC)", "champion", "how", "why"), history, "left")
 
 
+def print_cleaned(cleaned: Cleaned) -> None:
+    waste = cleaned.removed or cleaned.removable
+    rows = [(one.path, one.kind, filesize.decimal(one.bytes)) for one in waste]
+    size = filesize.decimal(sum(one.bytes for one in waste))
+    if rows:
+        print_table(("path", "what", "size"), rows, "left")
+        _line(f"Freed {size}." if cleaned.removed else f"`dfpn clean --yes` frees these {size}.")
+    else:
+        _line("There is nothing to free.")
+    for place in cleaned.in_use:
+        _line(f"In use, and left alone: {place}")
+
+
 def describe_prediction(result: Result) -> str:
     counts = Counter(result.found.names if result.found else ())
     found = ", ".join(f"{count} {label}" for label, count in counts.most_common())
     frame = "" if result.frame is None else f", frame {result.frame}"
     return f"{result.file}{frame}: {found or 'nothing'}"
+
+
+def _line(text: str) -> None:
+    print(printable(text))
 
 
 def _percents(metrics: Metrics, names: Sequence[str]) -> list[str]:

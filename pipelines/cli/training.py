@@ -1,7 +1,6 @@
 """Commands that train without registering."""
 
 import json
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -53,10 +52,8 @@ def tune(
     fresh: options.Fresh = False,
     name: Annotated[str, typer.Option(help="The MLflow experiment.")] = "dfpn",
     out: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="DIR", file_okay=False, help="Copy the winner, its recipe and the plot here."
-        ),
+        str | None,
+        typer.Option(metavar="DIR", help="Copy the winner, its recipe and the plot here."),
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -68,16 +65,19 @@ def tune(
     from components.ingest import ingest
     from components.results import Training
     from components.train import train
-    from components.tune import copy_results
+    from components.tune import copy_results, output_folder
+    from dfpn_core.location import Location
     from dfpn_core.search.space import with_search
     from pipelines.cli.tables import print_trained
     from pipelines.cli.watch import watching
 
+    results = output_folder(Location.of(out)) if out else None
     with watching():
         training = Training(minutes=minutes, workers=workers, fresh=fresh)
         trained = train(ingest(data, reading), with_search(settings), training, name)
-        if out:
-            trained = copy_results(trained, out)
+        if results:
+            with results.writing() as folder:
+                trained = copy_results(trained, folder)
     if as_json:
         fields = trained.model_dump(mode="json")
         search = fields.pop("search")

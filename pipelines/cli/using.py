@@ -33,7 +33,7 @@ def evaluate(
     split: Annotated[options.SplitName, typer.Option()] = "val",
     model: Annotated[str | None, typer.Option(help=options.MODEL_HELP)] = None,
     detections: Annotated[
-        Path | None, typer.Option(help="A folder of VisDrone result files, or COCO results.")
+        Path | None, typer.Option(help="COCO results, or a folder of VisDrone or YOLO files.")
     ] = None,
     protocol: Annotated[Literal["aerial", "coco", "visdrone", "voc"], typer.Option()] = "aerial",
     out: Annotated[
@@ -118,20 +118,25 @@ def predict(
 
 def export(
     model: options.ModelArgument,
-    out: Annotated[Path, typer.Option(metavar="FILE.onnx", dir_okay=False)],
+    out: Annotated[str, typer.Option(metavar="FILE.onnx")],
     nms: Annotated[
         bool, typer.Option(help="Suppress inside the graph. TensorRT wants --no-nms.")
     ] = True,
     as_json: options.AsJson = False,
 ) -> None:
     """Write a model as ONNX, after checking it against PyTorch."""
-    if out.suffix != ".onnx":
-        raise UserError(f"--out must end in .onnx, not '{out.name}'.")
+    from dfpn_core.location import Location
+    from dfpn_core.outputs import local_path, require_replaceable
+
+    if (file := local_path(out, "--out")).suffix != ".onnx":
+        raise UserError(f"--out must end in .onnx, not '{file.name}'.")
     from components.models import find_model
     from dfpn_core.inference.export import export_onnx
+    from dfpn_core.inference.onnx_network import CARD_KEY
     from dfpn_core.models.folder import ModelFolder
     from pipelines.cli.watch import watching
 
+    require_replaceable(Location.of(file), CARD_KEY, "--out")
     with watching():
-        export_onnx(ModelFolder(find_model(model)), out, nms)
+        export_onnx(ModelFolder(find_model(model)), file, nms)
     options.say({"file": str(out), "nms": nms}, f"Wrote {out}", as_json)

@@ -1,12 +1,12 @@
 """Drawing the steps' events on standard error while they work."""
 
+import faulthandler
 import os
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
@@ -14,6 +14,9 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn
 
 from components.events import EVENTS_VARIABLE, Event
+from components.scratch import own_scratch
+from dfpn_core.errors import UserError
+from dfpn_core.text import printable
 
 _POLL_S = 0.25
 _LINE_GAP_S = 20  # Between progress lines where there is no terminal to draw a bar on.
@@ -41,12 +44,14 @@ class Display:
             last_round = finished.wait(_POLL_S)
             *lines, unread = (unread + stream.read()).split(b"\n")
             for line in lines:
-                self._show(Event.model_validate_json(line))
+                with suppress(ValueError):  # A full disk has cut it.
+                    self._show(Event.model_validate_json(line))
             if lines:
                 self.bars.refresh()
 
     def print_result(self, line: str, stdout: TextIO) -> None:
         """On a terminal it goes above the bars, which would otherwise draw over it."""
+        line = printable(line)
         if stdout.isatty() and self._console.is_terminal:
             self._console.print(line, soft_wrap=True)
         else:
@@ -74,11 +79,10 @@ class Display:
 
 
 @contextmanager
-def watching(folder: Path | None = None) -> Iterator[Display]:
+def watching() -> Iterator[Display]:
     """Show progress and notes. Once the block has ended, the display has all mistakes."""
-    display, finished = Display(), threading.Event()
-    with tempfile.TemporaryDirectory() as scratch:
-        file = (folder or Path(scratch)) / "events.jsonl"
+    with own_scratch() as scratch, _without_native_chatter(scratch / "chatter"):
+        display, finished, file = Display(), threading.Event(), scratch / "events.jsonl"
         file.touch()
         os.environ[EVENTS_VARIABLE] = str(file)
         # Libraries print too, and standard output is for the result alone.
@@ -91,3 +95,26 @@ def watching(folder: Path | None = None) -> Iterator[Display]:
                 finished.set()
                 follower.join()
                 del os.environ[EVENTS_VARIABLE]
+
+
+@contextmanager
+def _without_native_chatter(file: Path) -> Iterator[None]:
+    """libjpeg and its like write straight to descriptor 2. That is shown only with a crash."""
+    if sys.stderr is not sys.__stderr__:
+        yield
+        return
+    # It stays open, since loggers that are made meanwhile keep it.
+    real = os.fdopen(os.dup(2), "w", 1, errors="backslashreplace")
+    with file.open("wb") as sink:
+        os.dup2(sink.fileno(), 2)
+        faulthandler.enable(real)
+        try:
+            with redirect_stderr(real):
+                yield
+        except Exception as error:
+            if not isinstance(error, UserError | OSError):
+                real.write(file.read_text(errors="replace"))
+            raise
+        finally:
+            faulthandler.disable()
+            os.dup2(real.fileno(), 2)

@@ -153,10 +153,11 @@ def test_an_ingest_that_is_cut_off_midway_leaves_no_version(many, tmp_path, home
         assert minio.keys("s3://dfpn/store/datasets/versions") == []
         again = dfpn_json("ingest", source, **environment)
         assert (again["version"], again["skipped"]) == (version(many), [])
+        assert not list(tmp_path.glob("dfpn-*"))
 
 
 def _is_reading_images(scratch):
-    return any(b"progress" in file.read_bytes() for file in scratch.glob("tmp*/events.jsonl"))
+    return any(b"progress" in file.read_bytes() for file in scratch.glob("dfpn-*/events.jsonl"))
 
 
 @pytest.mark.parametrize(

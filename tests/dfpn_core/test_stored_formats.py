@@ -1,5 +1,6 @@
 """Stored formats, spelled out. If a change fails these, it needs a version and a migration."""
 
+import hashlib
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -9,8 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 
-from components.registry.champions import Entry
+from components.registry.ledger import Entry
 from dfpn_core.data.dataset import Dataset
+from dfpn_core.errors import DamagedError
 from dfpn_core.hashing import content_name
 from dfpn_core.location import Location
 from dfpn_core.models.build import build_detector
@@ -19,7 +21,7 @@ from dfpn_core.recipe import DfpnSettings, DmffpnSettings
 
 
 def test_a_format_1_dataset_opens(tmp_path):
-    image = {"sha256": "ab", "width": 9, "height": 8}
+    image = {"sha256": hashlib.sha256(b"x").hexdigest(), "width": 9, "height": 8}
     row = image | {"shard": "s.parquet", "row_group": 0, "row": 0}
     row |= {"name": "a.jpg", "split": "val", "group": "a", "classes": [0]}
     row |= {"boxes": [[1, 2, 3, 4.5]], "difficult": [True], "crowd": [False], "ignored": []}
@@ -27,16 +29,20 @@ def test_a_format_1_dataset_opens(tmp_path):
     for column in "boxes", "ignored":
         boxes = pa.array([row[column]], pa.list_(pa.list_(pa.float64(), 4)))
         table = table.drop_columns(column).append_column(column, boxes)
-    header = json.dumps({"format": 1, "version": "v", "classes": ["car"]})
+    earlier = {"dfpn": json.dumps({"format": 1, "version": "64fa7153a1b8fc53", "classes": ["car"]})}
     (tmp_path / "versions").mkdir()
     (tmp_path / "shards").mkdir()
-    pq.write_table(table.replace_schema_metadata({"dfpn": header}), tmp_path / "versions/v.parquet")
+    pq.write_table(table.replace_schema_metadata(earlier), tmp_path / "versions/v.parquet")
     pq.write_table(pa.Table.from_pylist([image | {"bytes": b"x"}]), tmp_path / "shards/s.parquet")
 
     dataset = Dataset.open(Location.of(tmp_path / "versions/v.parquet"))
     (record,) = dataset.split("val")
     assert (record.labels.boxes.tolist(), dataset.shards.read(record.image)) == (row["boxes"], b"x")
-    assert (dataset.version, dataset.class_ids, record.source_id) == ("v", (1,), None)
+    assert (dataset.version, dataset.class_ids, record.source_id) == (
+        "64fa7153a1b8fc53",
+        (1,),
+        None,
+    )
     assert record.labels.undeclared.tolist() == []
 
     # The same row in format 3.
@@ -46,7 +52,7 @@ def test_a_format_1_dataset_opens(tmp_path):
         [7],
         [replace(record, source_id=3, source="yard", judges=True)],
     )
-    assert again.version == "f0f4164255e42fab"
+    assert again.version == "27b21a7615cbd8ab"
     stored = pq.read_table(str(again.location))
     assert stored.to_pylist() == [
         row | {"source_id": "3", "undeclared": [], "source": 0, "judges": True}
@@ -54,6 +60,11 @@ def test_a_format_1_dataset_opens(tmp_path):
     header = {"format": 3, "version": again.version, "classes": ["car"], "class_ids": [7]}
     header["sources"] = ["yard"]
     assert json.loads(stored.schema.metadata[b"dfpn"]) == header
+
+    changed = table.set_column(table.column_names.index("classes"), "classes", pa.array([[1]]))
+    pq.write_table(changed.replace_schema_metadata(earlier), tmp_path / "versions/v.parquet")
+    with pytest.raises(DamagedError, match=r"v\.parquet"):
+        Dataset.open(dataset.location)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 import dfpn_core
-from dfpn_core.inference.video import Video
+from dfpn_core.inference.video import read_video
 from dfpn_core.location import Location
 from tests.support import finish, ingested, tiny_job, write_voc
 
@@ -87,7 +87,7 @@ def test_from_and_to_s3(call, minio, s3, scenes, model):
     local = call("predict", model.path, scenes / "val", "--json")
     assert [one["detections"] for one in remote] == [one["detections"] for one in local]
     assert json.loads((Location(s3) / "detections.json").read_bytes()) == remote
-    assert len(minio.keys(s3)) == 5
+    assert len(minio.keys(s3)) == 6
     assert "There is no model" in call("predict", f"{s3}/nothing", source, status=2)
 
 
@@ -98,8 +98,8 @@ def test_a_video_gets_results_by_frame_and_an_annotated_copy(call, scenes, model
     results = call("predict", model.path, video, "--out", tmp_path / "out", "--json")
     assert [result["frame"] for result in results] == list(range(24))
     assert all(result["detections"] for result in results)
-    copy = Video(tmp_path / "out/flight.detections.mp4")
-    assert (len(list(copy.frames())), copy.frames_a_second) == (24, 5)
+    copy = read_video(tmp_path / "out/flight.detections.mp4")
+    assert [frame.seconds for frame in copy] == pytest.approx(np.arange(24) / 5)
 
     video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
     *frames, last = call("predict", model.path, video, "--json", status=2)

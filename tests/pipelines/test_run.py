@@ -65,11 +65,12 @@ def test_a_signal_ends_every_process_of_a_run_and_repeating_it_resumes(
     arguments = "run", "--data", scenes, "--recipe", "dfpn-n", *sets(*TINY, "steps=100000")
     environment = {
         "DFPN_STORAGE": s3,
-        "DFPN_CHECKPOINT_SECONDS": 0.5,
+        "DFPN_CHECKPOINT_SECONDS": 0.5 if number == signal.SIGKILL else 3600,
         "DFPN_WEBHOOK_URL": webhook.url,
     }
     with Command(*arguments, **environment) as command:
-        command.wait_for(lambda: any("/checkpoints/" in key for key in minio.keys(s3)))
+        sign = "/checkpoints/" if number == signal.SIGKILL else "/listening"
+        command.wait_for(lambda: any(sign in key for key in minio.keys(s3)))
         command.process.send_signal(number)
         assert command.process.wait() in (128 + number, -number)
     wait_until(lambda: not processes_of(home))
@@ -82,7 +83,7 @@ def test_a_signal_ends_every_process_of_a_run_and_repeating_it_resumes(
 
 
 @two_cores
-def test_ctrl_c_ends_every_process_of_ray(scenes, home):
+def test_ctrl_c_saves_a_checkpoint_and_ends_every_process_of_ray(scenes, home):
     with Command(
         "train",
         "--data",
@@ -97,6 +98,7 @@ def test_ctrl_c_ends_every_process_of_ray(scenes, home):
         command.process.send_signal(signal.SIGINT)
         assert command.process.wait() == 130
         assert "Traceback" not in command.said
+    assert list(home.glob("runs/*/checkpoints/*.safetensors"))
     wait_until(lambda: not processes_of(home))
 
 
@@ -120,6 +122,7 @@ def test_a_search_keeps_its_results_where_it_was_told_and_its_recipe_gives_its_m
     assert tuned["steps_trained"] == 40
     assert tuned["steps_without_sharing"] == 120
     assert {file.name for file in (tmp_path / "out").iterdir()} == {
+        ".dfpn-tune.json",
         "model",
         "search.json",
         "search.svg",
@@ -142,7 +145,13 @@ def test_a_search_keeps_its_results_where_it_was_told_and_its_recipe_gives_its_m
             == 1
         )
 
-    client = MlflowClient(f"sqlite:///{tmp_path}/home/mlflow/mlflow.db")
+    (tmp_path / "home").rename(moved := tmp_path / "moved")
+    removed = dfpn_json("clean", "--yes", DFPN_HOME=moved)["removed"]
+    assert sum(one["kind"] == "a trial that lost" for one in removed) >= 11
+    again = "tune", "--data=./data", "--recipe=dfpn-n", *sets(*TINY, "epochs=10", "steps=10")
+    assert dfpn_json(*again, cwd=tmp_path, DFPN_HOME=moved)["model"].startswith(str(moved))
+
+    client = MlflowClient(f"sqlite:///{moved}/mlflow/mlflow.db")
     runs = client.search_runs([client.get_experiment_by_name("dfpn").experiment_id])
     (parent,) = (run for run in runs if "mlflow.parentRunId" not in run.data.tags)
     assert [run.data.tags.get("mlflow.parentRunId") for run in runs].count(parent.info.run_id) == 13

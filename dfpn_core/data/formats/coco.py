@@ -1,69 +1,66 @@
 """COCO: JSON files that list images, categories and annotations."""
 
+import codecs
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NotRequired
+from contextlib import suppress
 
-from pydantic import TypeAdapter, ValidationError
-from typing_extensions import TypedDict
+import msgspec
+import numpy as np
 
+from dfpn_core.data.formats import coco_file
+from dfpn_core.data.formats.coco_file import CocoFile
 from dfpn_core.data.formats.names import split_of_file
 from dfpn_core.data.formats.pairing import Images, UnpairedError
-from dfpn_core.data.formats.source import Annotation, Read, Source, as_rows, enclosing, text_of
+from dfpn_core.data.formats.source import (
+    CLASS,
+    DIFFICULT,
+    POSITION,
+    REGION,
+    Annotation,
+    Read,
+    Source,
+)
 from dfpn_core.data.listing import File, Listing, composed
+from dfpn_core.data.records import Floats, Split
 from dfpn_core.errors import UserError
 
 LAYOUT = "COCO (a JSON file with images, annotations and categories)"
-
-
-class _Image(TypedDict):
-    id: int | str
-    file_name: str
-    width: NotRequired[float | None]
-    height: NotRequired[float | None]
-
-
-class _Category(TypedDict):
-    id: int
-    name: str
-    supercategory: NotRequired[str | None]
-
-
-class _Attributes(TypedDict):
-    rotation: NotRequired[float]
-
-
-class _Object(TypedDict):
-    image_id: int | str
-    category_id: int | None
-    bbox: NotRequired[list[float | None] | None]
-    iscrowd: NotRequired[bool | None]
-    attributes: NotRequired[_Attributes | list[object] | None]
-
-
-class _Content(TypedDict):
-    """Only these keys are kept, so outlines and licences cost no memory."""
-
-    images: list[_Image]
-    categories: list[_Category]
-    annotations: list[_Object]
+_KEYS = b'"images"', b'"categories"', b'"annotations"'
 
 
 def label_files(listing: Listing, images: Images, read: Read) -> list[File]:
-    def is_coco(content: bytes) -> bool:
-        return all(key in content for key in (b'"images"', b'"categories"', b'"annotations"'))
+    """Also those that should be COCO and are broken, so that reading refuses them by name."""
 
-    found = [file for file in listing.files if file.suffix == ".json" and is_coco(read(file))]
+    def is_coco(file: File) -> bool:
+        content = read(file)
+        keys = sum(key in content for key in _KEYS)
+        if keys == len(_KEYS):
+            return True
+        words = f"{file.folder.rpartition('/')[2]} {file.stem}".lower()
+        is_named = split_of_file(file.stem) or any(w in words for w in ("coco", "annotation"))
+        is_likely = is_named or keys or b'"images"' in content[: 2**16].replace(b"\0", b"")
+        return bool(is_likely) and not images.has_stem(file.stem) and not _has_content(content)
+
+    found = [file for file in listing.files if file.suffix == ".json" and is_coco(file)]
     # The official download has keypoints and stuff beside its instances.
     others = ("person_keypoints_", "stuff_", "panoptic_")
     return [file for file in found if not file.stem.startswith(others)] or found
+
+
+def _has_content(text: bytes) -> bool:
+    """Whether it is whole JSON of some other kind, such as results, and more than `{}`."""
+    with suppress(msgspec.DecodeError):
+        msgspec.json.decode(text.removeprefix(codecs.BOM_UTF8), type=msgspec.Raw)
+        return b"".join(text[:64].split()) != b"{}"
+    return False
 
 
 def read_labels(files: list[File], listing: Listing, images: Images, read: Read) -> Source:
     source = Source("annotation", lists_images=True)
     claims: dict[File, list[Annotation]] = defaultdict(list)
     for file in files:
-        for annotation in _annotations(file, _parse(file, read), images, source):
+        for annotation in _annotations(file, CocoFile.read(file, read), images, source):
             claims[annotation.image].append(annotation)
 
     def says_split(annotation: Annotation) -> bool:
@@ -76,74 +73,76 @@ def read_labels(files: list[File], listing: Listing, images: Images, read: Read)
         if len({rival.split for rival in rivals}) < len(rivals):
             raise UserError(
                 f"{image} is described twice, in {rivals[0].file} and {rivals[1].file}. "
-                "Keep one description of each image."
+                "Keep one description of each image, or give one of these files as the source."
             )
         source.annotations += rivals
     source.lists_classes = bool(source.classes)
+    if "train" in source.ids_by_split:  # A made val is cut from it.
+        source.ids_by_split.setdefault("val", source.ids_by_split["train"])
     return source
 
 
-def _parse(file: File, read: Read) -> _Content:
-    try:
-        return TypeAdapter(_Content).validate_json(text_of(read(file)))
-    except ValidationError as error:
-        problem = error.errors()[0]
-        place = ".".join(map(str, problem["loc"])) or "the top"
-        raise UserError(f"{file} is not whole COCO JSON: {problem['msg']} at {place}.") from error
-
-
 def _annotations(
-    file: File, content: _Content, images: Images, source: Source
+    file: File, content: CocoFile, images: Images, source: Source
 ) -> Iterator[Annotation]:
-    classes = _declare(content, source)
-    rows = {str(image["id"]): list[list[float]]() for image in content["images"]}
-    if len(rows) < len(content["images"]):
-        raise UserError(f"Images in {file} share an id, so their boxes cannot be told apart.")
-    for number, item in enumerate(content["annotations"], start=1):
-        if item["category_id"] not in classes or str(item["image_id"]) not in rows:
-            source.reject_box(file, number, "its category or its image is not listed")
-        else:
-            label, crowd = classes[item["category_id"]], bool(item.get("iscrowd"))
-            rows[str(item["image_id"])].append([*_box(item), label, False, crowd, number])
-
-    declared = frozenset(classes.values())
     named = split_of_file(file.stem) or images.folders.split(file.folder)
-    for entry in content["images"]:
+    classes = _declare(content, named, source)
+    declared, absent = frozenset(classes.values()), []
+    for entry, rows in zip(content.images, _by_image(file, content, classes, source), strict=True):
         try:
-            image = images.named(entry["file_name"], file.folder, named)
+            image = images.named(entry.file_name, file.folder, named)
         except UnpairedError as reason:
-            source.skip(file, f"{entry['file_name']}: {reason}")
+            source.skip(file, f"{entry.file_name}: {reason}")
+            absent.append(source.skipped[-1].reason)
             continue
-        width, height = entry.get("width"), entry.get("height")
         yield Annotation(
             image,
             file,
             named or images.split_of(image),
-            as_rows(rows[str(entry["id"])]),
-            stated_size=(width, height) if width and height else None,
-            source_id=entry["id"],
+            rows,
+            stated_size=(entry.width, entry.height) if entry.width and entry.height else None,
+            source_id=entry.id,
             declared=declared or None,
             scope=images.folders.flight(file.folder) if split_of_file(file.stem) else (),
         )
+    if named and len(absent) == len(content.images):
+        lack = f"none of its images is here ({absent[0]})" if absent else "it lists no image"
+        raise UserError(
+            f"{file} gives the {named} split, but {lack}. Add them, or remove the file."
+        )
 
 
-def _declare(content: _Content, source: Source) -> dict[int | None, int]:
+def _declare(content: CocoFile, split: Split | None, source: Source) -> dict[int, int]:
     """A category's id -> its class. Roboflow adds an unused parent to the real ones."""
-    used = {item["category_id"] for item in content["annotations"]}
-    parents = {category.get("supercategory") for category in content["categories"]}
-    classes: dict[int | None, int] = {}
-    for category in content["categories"]:
-        is_parent = category.get("supercategory") == "none" and category["name"] in parents
-        if category["id"] in used or not is_parent:
-            name = composed(category["name"].strip())
-            classes[category["id"]] = source.declare(name)
-            source.class_ids[name] = category["id"]
+    used = set(np.unique(content.rows[:, coco_file.CATEGORY]).tolist())
+    parents = {category.supercategory for category in content.categories}
+    classes, ids = {}, {}
+    for category in content.categories:
+        is_parent = category.supercategory == "none" and category.name in parents
+        if category.id in used or not is_parent:
+            name = composed(category.name.strip())
+            classes[category.id], ids[name] = source.declare(name), category.id
+    source.class_ids |= ids
+    source.ids_by_split |= {split: ids} if split else {}
     return classes
 
 
-def _box(item: _Object) -> list[float]:
-    values = [value for value in item.get("bbox") or [] if value is not None]
-    x, y, width, height = values if len(values) == 4 else [float("nan")] * 4
-    attributes = item.get("attributes")
-    degrees = attributes.get("rotation", 0) if isinstance(attributes, dict) else 0
-    return list(enclosing((x, y, x + width, y + height), degrees))
+def _by_image(
+    file: File, content: CocoFile, classes: dict[int, int], source: Source
+) -> list[Floats]:
+    """Each listed image's rows. They are changed in place, since there may be millions."""
+    rows = content.rows
+    owners, categories = rows[:, coco_file.IMAGE].copy(), rows[:, coco_file.CATEGORY]
+    is_listed = np.isin(categories, list(classes)) & np.isfinite(owners)
+    for number in np.flatnonzero(~is_listed).tolist():
+        source.reject_box(file, number + 1, "its category or its image is not listed")
+    owners[~is_listed] = np.inf
+    ids = sorted(classes)
+    labels = np.array([*map(classes.get, ids), REGION])[np.searchsorted(ids, categories)]
+    rows[:, CLASS] = np.where(rows[:, coco_file.IGNORED], REGION, labels)
+    rows[:, DIFFICULT], rows[:, POSITION] = False, np.arange(1, len(rows) + 1)
+    order = owners.argsort(kind="stable")
+    for column in rows.T:
+        column[:] = column[order]
+    ends = np.searchsorted(owners[order], range(1, len(content.images) + 1))
+    return np.split(rows, ends)[:-1]

@@ -39,13 +39,24 @@ class SplitLists:
         self._listed: dict[File, set[Split]] = defaultdict(set)
         self._trainval: set[File] = set()  # It repeats two lists, and places only what they do not.
         self._scopes: set[str] = set()
+        self.notes: list[str] = []
 
-    def read(self, file: File, split: Split, read: Read, scope: str) -> None:
-        """`scope` is the folder of the set that the list belongs to."""
-        images = []
-        for line in filter(str.strip, text_of(read(file)).splitlines()):
+    def read(self, file: File, split: Split, read: Read, scope: str, is_stated: bool) -> None:
+        """`scope` is the folder of its set. Unless it `is_stated` to be a list, it may be none."""
+        images, lines = [], list(filter(str.strip, text_of(file, read).splitlines()))
+        for line in lines:
             with suppress(UnpairedError):  # Lists outlive deleted images.
                 images.append(self._images.named(line, scope, split))
+        if is_stated and not images and (lines or split != "test"):
+            found = (
+                f"none of its images is here, such as {lines[0][:80]!r}" if lines else "is empty"
+            )
+            raise UserError(
+                f"{file} gives the {split} split, but {found}. Add the images, or do without the "
+                "list: remove it, and any line that names it."
+            )
+        if images and len(images) < len(lines):
+            self.notes.append(f"{len(lines) - len(images)} images that {file} lists are not here.")
         if file.stem.lower() == "trainval":
             self._trainval.update(images)
             self._scopes.add(scope)
@@ -59,6 +70,7 @@ class SplitLists:
 
     def apply(self, source: Source) -> None:
         """Give each annotation its listed splits, and leave out what its set's lists omit."""
+        source.notes += self.notes
         given = set().union(*self._listed.values())
         # Ultralytics demands a val, so people name one folder twice.
         for earlier, later in combinations(SPLITS, 2):

@@ -19,13 +19,13 @@ _SPLIT_WORDS: dict[str, Split] = {
 }
 # Such as val, val2017, val_images and VisDrone2019-DET-test-dev; not "May test flight".
 _SPLIT_FOLDER = re.compile(
-    rf"(visdrone\d*-det-|(?P<prefix>.*[^a-z]))?(?P<word>{'|'.join(_SPLIT_WORDS)})"
+    rf"(visdrone\d*-(det|vid|mot)-|(?P<prefix>.*[^a-z]))?(?P<word>{'|'.join(_SPLIT_WORDS)})"
     r"[-_ ]?((dev)?\d*|challenge|set|data)"
 )
 # Folders that sort a set's files by kind, in the layouts of the formats and of labelling tools.
 _KIND_FOLDER = re.compile(
     r"(jpeg|png)images|frames|annots?|xmls?|txts?|data|default|obj|obj_default_data|export|"
-    r"vocdevkit|voc\d{4}"
+    r"vocdevkit|voc\d{4}|label(txt|me)|annfiles|jsons?"
 )
 _KIND_WORD = re.compile(
     r"(^|[-_ ])(images?|imgs?|photos|pictures|labels?|annotations?)(?=$|[-_ ])", re.I

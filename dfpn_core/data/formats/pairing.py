@@ -4,15 +4,20 @@ Only the source's own listing is searched, so no path that a file states can lea
 Drones reuse their file names on every flight, so a name alone is trusted last.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import takewhile
 from operator import eq
+from urllib.parse import unquote
 
 from dfpn_core.data.formats.names import Folders, essence
 from dfpn_core.data.images import IMAGE_SUFFIXES
 from dfpn_core.data.listing import File, Listing, composed
 from dfpn_core.data.records import Split
+from dfpn_core.outputs import PICTURE_MARK
+
+_TOOLS_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")  # Label Studio's.
 
 
 class UnpairedError(Exception):
@@ -24,14 +29,22 @@ class Images:
         self.all = [
             file
             for file in listing.files
-            if file.suffix in IMAGE_SUFFIXES and "/Segmentation" not in f"/{file.folder}"
+            if file.suffix in IMAGE_SUFFIXES
+            and "/Segmentation" not in f"/{file.folder}"
+            and not file.stem.endswith(PICTURE_MARK)
         ]
         self.folders = Folders(listing.name, {file.folder for file in listing.files})
         self._by_stem: dict[str, list[File]] = defaultdict(list)
         self._by_place: dict[tuple[object, ...], list[File]] = defaultdict(list)
+        self._own_stems = {image.stem for image in self.all}
         for image in self.all:
             self._by_stem[image.stem].append(image)
             self._by_place[*essence(image.folder)[-1:], image.stem].append(image)
+        for stem, own in list(self._by_stem.items()):
+            for plain in set(_plainer(stem)) - self._own_stems:
+                self._by_stem[plain] += own
+                for image in own:
+                    self._by_place[*essence(image.folder)[-1:], plain].append(image)
         self._folders = {essence(image.folder) for image in self.all}
         self._folder_names = {name for folder in self._folders for name in folder[-1:]}
 
@@ -41,7 +54,13 @@ class Images:
         return next(filter(None, named), self.folders.whole_split)
 
     def has_stem(self, stem: str) -> bool:
-        return stem in self._by_stem
+        return self._known(stem) in self._by_stem
+
+    def _known(self, stem: str) -> str:
+        """An image's stem that a tool has made this one from, if no image goes by this one."""
+        if stem in self._by_stem:
+            return stem
+        return next((plain for plain in _plainer(stem) if plain in self._own_stems), stem)
 
     def pair(
         self,
@@ -78,7 +97,7 @@ class Images:
     def named(self, path: str, near: str, split: Split | None = None) -> File:
         """The image meant by `path`, which a file of `split` in the folder `near` states."""
         folder, name, stem = _parts(path)
-        stated = essence(folder)
+        stated, stem = essence(folder), self._known(stem)
         if stated and stated[-1] in self._folder_names:
             candidates = self._by_place.get((stated[-1], stem), [])
         elif essence(near) and essence(near) in self._folders:
@@ -101,17 +120,24 @@ class Images:
             by_name and bool(self.folders.flight(label.folder))
         )
         # The file's own name comes first: a stated one goes stale when files are renamed.
-        for stem in label.stem, stated_stem:
+        for stem in map(self._known, (label.stem, stated_stem)):
             candidates = self._within(label.folder, stem) if is_bound else self._by_stem.get(stem)
             if candidates:
                 break
-        return _best(candidates or [], lambda i: (_distance(label.folder, i), i.name != name))
+        names = name, label.stem  # As in a.jpg.txt.
+        return _best(candidates or [], lambda i: (_distance(label.folder, i), i.name not in names))
 
     def _within(self, folder: str, stem: str) -> list[File]:
         place = essence(folder)
         return [
             i for i in self._by_place.get((*place[-1:], stem), []) if essence(i.folder) == place
         ]
+
+
+def _plainer(stem: str) -> list[str]:
+    """Without a doubled suffix; then also without a tool's prefix, and its escapes."""
+    bare = _parts(stem)[2] if "." in stem else stem
+    return [bare, plain := _TOOLS_PREFIX.sub("", bare), unquote(plain)]
 
 
 def _parts(path: str) -> tuple[str, str, str]:
@@ -131,6 +157,7 @@ def _best(candidates: Sequence[File], rank: Callable[[File], tuple[int, ...]]) -
     if len(candidates) == 1:
         return candidates[0]
     first, second, *_ = sorted(candidates, key=rank)
-    if rank(first) == rank(second):
+    # One picture in two types of file is no doubt. The other is left out as its twin.
+    if rank(first) == rank(second) and (first.folder, first.stem) != (second.folder, second.stem):
         raise UnpairedError(f"it could mean {first} or {second}")
     return first

@@ -1,8 +1,9 @@
 """Text files with a row of numbers a line. Many are parsed at once, since each is small."""
 
-from collections.abc import Callable, Iterator, Sequence
+import codecs
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +20,9 @@ class Layout(NamedTuple):
     expected: str  # For the message about a line that is something else.
     delimiter: str | None  # Of regular files; None is white space.
     regular_columns: int
-    # Any other line -> its row of `regular_columns`. It raises ValueError if there is none.
+    # Any other line -> its row. It raises ValueError if there is none.
     irregular: Callable[[str], Sequence[float]]
+    more_columns: int = 0  # That only such a row fills. In a regular one they are NaN.
 
 
 class Table(NamedTuple):
@@ -38,15 +40,31 @@ class Table(NamedTuple):
             rows, starts = rows[kept], np.append(0, kept.cumsum())[starts]
         return [rows[start:end] for start, end in pairwise(starts.tolist())]
 
+    def by_frame(self, rows: Floats) -> dict[int, Floats]:
+        """Cut `rows` by the first column, for a file of a whole sequence."""
+        order = self.values[:, 0].argsort(kind="stable")
+        frames, starts = np.unique(self.values[order, 0].astype(int), return_index=True)
+        return dict(zip(frames.tolist(), np.split(rows[order], starts)[1:], strict=True))
+
+    def file_of(self, rows: Flags) -> File:
+        """That of the first of these."""
+        return self.files[int(np.searchsorted(self.starts, rows.argmax(), side="right")) - 1]
+
     def refuse(self, wrong: Flags, column: int, message: str) -> None:
         """Stop at the first wrong row. `message` has a {} for its value in `column`."""
         if wrong.any():
             row = int(wrong.argmax())
-            file = self.files[int(np.searchsorted(self.starts, row, side="right")) - 1]
+            file = self.file_of(wrong)
             value = f"{self.values[row, column]:g}"
             raise UserError(
                 f"{file}, line {self.lines[row]:.0f}: {message.replace('{}', value, 1)}"
             )
+
+
+def first_lines(files: Iterable[File], read: Read) -> Iterator[list[bytes]]:
+    """Of the first few that have any, to tell formats apart."""
+    contents = (read(file)[:2048].removeprefix(codecs.BOM_UTF8).strip() for file in files)
+    return islice((content.splitlines()[:5] for content in contents if content), 3)
 
 
 def read_tables(files: Sequence[File], read: Read, layout: Layout) -> Iterator[Table]:
@@ -54,7 +72,7 @@ def read_tables(files: Sequence[File], read: Read, layout: Layout) -> Iterator[T
         some = files[first : first + _FILES_AT_ONCE]
         texts, numbers = [], []
         for file in some:
-            lines = text_of(read(file)).rstrip().splitlines()
+            lines = text_of(file, read).rstrip().splitlines()
             numbered: Sequence[int] = range(1, len(lines) + 1)
             if not all(map(str.strip, lines)):
                 numbered = [n for n, line in zip(numbered, lines, strict=True) if line.strip()]
@@ -72,11 +90,11 @@ def read_tables(files: Sequence[File], read: Read, layout: Layout) -> Iterator[T
 
 def _regular(lines: list[str], layout: Layout) -> Floats | None:
     if not lines:
-        return np.empty((0, layout.regular_columns))
+        return np.empty((0, layout.regular_columns + layout.more_columns))
     with suppress(ValueError):
         values = np.loadtxt(lines, delimiter=layout.delimiter, comments=None, ndmin=2)
         if values.shape[1] == layout.regular_columns:
-            return values
+            return np.pad(values, ((0, 0), (0, layout.more_columns)), constant_values=np.nan)
     return None
 
 
@@ -90,7 +108,7 @@ def _parse(file: File, lines: list[str], numbers: Sequence[int], layout: Layout)
         except ValueError:
             raise UserError(
                 f"{file}, line {number}: expected {layout.expected} but found {line[:80]!r}. "
-                "Correct or remove the line, and save the file as UTF-8."
+                "Correct or remove the line."
             ) from None
     return np.array(rows, float)
 

@@ -24,7 +24,7 @@ from dfpn_core.data.records import Floats, Split
 LAYOUT = "UAVDT (SEQUENCE/img000001.jpg and SEQUENCE_gt_whole.txt)"
 CLASSES = ("car", "truck", "bus")
 _ROWS = comma_separated("UAVDT's frame,id,left,top,w,h,out_of_view,occlusion,category", 9, 9)
-_FRAME, _CATEGORY = 0, 8
+_CATEGORY = 8
 _OBJECTS, _REGIONS = "_gt_whole", "_gt_ignore"
 
 
@@ -70,9 +70,7 @@ def _by_frame(file: File | None, read: Read) -> dict[int, Floats]:
     rows = rows_of(
         corners(table.values[:, 2:]), REGION if is_regions else categories - 1, table.lines
     )
-    order = table.values[:, _FRAME].argsort(kind="stable")
-    frames, starts = np.unique(table.values[order, _FRAME].astype(int), return_index=True)
-    return dict(zip(frames.tolist(), np.split(rows[order], starts)[1:], strict=True))
+    return table.by_frame(rows)
 
 
 def _splits(listing: Listing, images: Images, read: Read) -> dict[str, Split]:
@@ -82,5 +80,5 @@ def _splits(listing: Listing, images: Images, read: Read) -> dict[str, Split]:
         if file.stem.endswith("_attr") and (split := images.folders.split(file.folder)):
             splits[file.stem.removesuffix("_attr").strip()] = split
         elif file.suffix == ".txt" and (split := split_of_file(file.stem)):
-            splits |= dict.fromkeys(text_of(read(file)).split(), split)
+            splits |= dict.fromkeys(text_of(file, read).split(), split)
     return splits

@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from dfpn_core.data.formats import dota
 from dfpn_core.data.formats.pairing import Images
 from dfpn_core.data.formats.source import Annotation, Read, Source, corners, rows_of
-from dfpn_core.data.formats.tables import comma_separated, read_tables
+from dfpn_core.data.formats.tables import Table, comma_separated, read_tables
 from dfpn_core.data.formats.yolo_config import names_files
 from dfpn_core.data.listing import File, Listing
+from dfpn_core.data.records import Flags, Floats
 
 LAYOUT = "VisDrone (images/NAME.jpg beside annotations/NAME.txt)"
 CLASSES = (
@@ -36,25 +38,34 @@ def label_files(listing: Listing, images: Images, read: Read) -> list[File]:
     # YOLO sets use that folder's name too, but they list their classes and have no commas.
     if not paired or (names_files(listing) and not any(b"," in read(file) for file in paired)):
         return []
-    return found
+    return [] if dota.is_in(paired, read) else found
 
 
 def read_labels(files: list[File], listing: Listing, images: Images, read: Read) -> Source:
-    source = Source("line", list(CLASSES), {name: n for n, name in enumerate(CLASSES, start=1)})
+    source = new_source()
     pairs = dict(images.pair(files, source.skip))
     for table in read_tables(list(pairs), read, ROWS):
-        categories = table.values[:, CATEGORY]
-        table.refuse(
-            ~np.isin(categories, range(OTHERS + 1)),
-            CATEGORY,
-            f"VisDrone's categories are 0 to {OTHERS}, not {{}}. Correct or remove the line.",
-        )
-        # Category 0 becomes -1, which is a region's class.
-        absorbing = table.values[:, SCORE] == 0
-        rows = rows_of(corners(table.values), categories - 1, table.lines, difficult=absorbing)
-        for file, own in zip(table.files, table.by_file(rows, categories != OTHERS), strict=True):
+        rows, kept = rows_in(table)
+        for file, own in zip(table.files, table.by_file(rows, kept), strict=True):
             prefix = file.stem.partition("_")[0]
             sequence = prefix if prefix.isdigit() and prefix != file.stem else None
             split = images.split_of(file, pairs[file])
             source.annotations.append(Annotation(pairs[file], file, split, own, sequence))
     return source
+
+
+def new_source() -> Source:
+    return Source("line", list(CLASSES), {name: n for n, name in enumerate(CLASSES, start=1)})
+
+
+def rows_in(table: Table, first: int = 0) -> tuple[Floats, Flags]:
+    """From the columns that begin at `first`; and which rows are of a class or a region."""
+    values = table.values[:, first:]
+    table.refuse(
+        ~np.isin(categories := values[:, CATEGORY], range(OTHERS + 1)),
+        first + CATEGORY,
+        f"VisDrone's categories are 0 to {OTHERS}, not {{}}. Correct or remove the line.",
+    )
+    # Category 0 becomes -1, which is a region's class.
+    rows = rows_of(corners(values), categories - 1, table.lines, difficult=values[:, SCORE] == 0)
+    return rows, categories != OTHERS

@@ -6,16 +6,14 @@ from operator import eq
 
 import numpy as np
 
-from dfpn_core.data.formats import visdrone
+from dfpn_core.data.formats import dota, visdrone, yolo_rows
 from dfpn_core.data.formats.names import split_of_file
 from dfpn_core.data.formats.pairing import Images
 from dfpn_core.data.formats.source import Annotation, Read, Source, rows_of
-from dfpn_core.data.formats.tables import Layout, Table, read_tables
+from dfpn_core.data.formats.tables import Table
 from dfpn_core.data.formats.yolo_config import class_names, names_files, settings_of, split_lists
 from dfpn_core.data.listing import File, Listing
 from dfpn_core.errors import UserError
-
-__all__ = ["LAYOUT", "label_files", "read_labels", "split_lists"]
 
 LAYOUT = "YOLO (one NAME.txt for each NAME.jpg, with data.yaml, classes.txt or a .names file)"
 _MOST_UNNAMED_CLASSES = 1000
@@ -23,6 +21,7 @@ _MOST_UNNAMED_CLASSES = 1000
 
 def label_files(listing: Listing, images: Images, read: Read) -> list[File]:
     taken = {*visdrone.label_files(listing, images, read), *names_files(listing)}
+    taken.update(dota.label_files(listing, images, read))
     texts = [file for file in listing.files if file.suffix == ".txt" and file not in taken]
     folders = {file.folder for file in texts if images.has_stem(file.stem)}
     return [
@@ -42,7 +41,7 @@ def read_labels(files: list[File], listing: Listing, images: Images, read: Read)
     for folder, own in by_folder.items():
         names_file = _nearest(naming, folder)
         has_points = names_file and "kpt_shape" in settings_of(names_file, read)
-        for table in read_tables(own, read, _POINTS if has_points else _ROWS):
+        for table in yolo_rows.read_labels(own, read, bool(has_points)):
             names = naming[names_file] if names_file else _numbered(table)
             table.refuse(
                 ~np.isin(table.values[:, 0], list(names)),
@@ -53,9 +52,9 @@ def read_labels(files: list[File], listing: Listing, images: Images, read: Read)
             classes = np.zeros(max(names, default=0) + 1)
             classes[list(names)] = [source.declare(name) for name in names.values()]
             declared = frozenset(map(source.declare, names.values()))
-            centres, sizes = table.values[:, 1:3], table.values[:, 3:5]
-            boxes = np.hstack([centres - sizes / 2, centres + sizes / 2])
-            rows = rows_of(boxes, classes[table.values[:, 0].astype(int)], table.lines)
+            rows = rows_of(
+                yolo_rows.boxes_in(table), classes[table.values[:, 0].astype(int)], table.lines
+            )
             for file, its_rows in zip(table.files, table.by_file(rows), strict=True):
                 split = images.split_of(pairs[file], file)
                 source.annotations.append(
@@ -64,6 +63,7 @@ def read_labels(files: list[File], listing: Listing, images: Images, read: Read)
     source.names_classes = source.lists_classes = bool(naming)
     if source.classes and not naming:
         source.notes.append("No file names the classes, so they are called by their numbers.")
+    source.split_lists = split_lists(listing, images, read, source)
     return source
 
 
@@ -92,18 +92,3 @@ def _nearest(naming: dict[File, dict[int, str]], folder: str) -> File | None:
 def _numbered(table: Table) -> dict[int, str]:
     highest = np.nan_to_num(table.values[:, 0]).max(initial=-1).clip(max=_MOST_UNNAMED_CLASSES)
     return {number: str(number) for number in range(int(highest) + 1)}
-
-
-def _box(line: str) -> list[float]:
-    """A sixth number is a score or a track. More are an outline, whose box is taken."""
-    label, *values = map(float, line.split())
-    if len(values) in (4, 5):
-        return [label, *values[:4]]
-    if len(values) < 6 or len(values) % 2:
-        raise ValueError(line)
-    x1, x2, y1, y2 = (end(values[axis::2]) for axis in (0, 1) for end in (min, max))
-    return [label, (x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1]
-
-
-_ROWS = Layout("YOLO's class, centre x, centre y, width and height", None, 5, _box)
-_POINTS = _ROWS._replace(irregular=lambda line: _box(" ".join(line.split()[:5])))

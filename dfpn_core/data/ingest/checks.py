@@ -47,6 +47,18 @@ def require_few_boxes(annotations: Sequence[Annotation]) -> None:
             )
 
 
+def require_pixels(source: Source) -> None:
+    for one in () if source.in_fractions else source.annotations:
+        if len(one.rows) and 0 < one.rows[0, 2] <= 1.5:  # Most are ruled out at once.
+            corners = one.rows[:, :4]
+            if corners.min() > -0.5 and corners.max() <= 1.5 and (corners % 1).any():
+                raise UserError(
+                    f"{one.file} gives {one.image.name} only boxes within its first pixel, so they "
+                    f"are fractions of its sides. {source.format} takes pixels: multiply them by "
+                    "the image's width and height."
+                )
+
+
 def size_flaw(annotation: Annotation, stored: StoredImage) -> str | None:
     if annotation.stated_size is None or annotation.stated_size == (stored.width, stored.height):
         return None
@@ -82,6 +94,8 @@ def _check(
     owners = np.repeat(np.arange(len(annotations)), [len(a.rows) for a in annotations])
     sizes = np.array([(image.width, image.height) * 2 for image in images])[owners]
     boxes = (rows[:, :4] * sizes).round(4) if source.in_fractions else rows[:, :4]
+    # A box that was drawn from its far corner is that box.
+    boxes = np.hstack([end(boxes[:, :2], boxes[:, 2:]) for end in (np.minimum, np.maximum)])
     x1, y1, x2, y2 = boxes.T
     # Pixels that were taken for fractions can still start inside the image.
     outside = (x2 <= 0) | (y2 <= 0) | (x1 >= sizes[:, 0]) | (y1 >= sizes[:, 1])

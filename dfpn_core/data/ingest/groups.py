@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from dfpn_core.data.formats.source import Annotation
+from dfpn_core.data.images import Facts
 from dfpn_core.data.ingest import series
 from dfpn_core.data.ingest.sites import shared_start, sites_of
 from dfpn_core.data.listing import File
@@ -14,9 +15,6 @@ from dfpn_core.data.records import UNKNOWN_FLIGHT, Split, in_sequence
 
 _VIDEO_FRAME = re.compile(
     r"(?P<video>.+?)[-_. ](mp4|mov|avi|mkv)[-_. #].*\d|(?P<clip>.*?)[-_. ]?frame[-_ ]?\d+", re.I
-)
-_TILE = re.compile(
-    r"(.+?)[-_ ]+(tile[-_ ]?\d.*|x[-_]?\d.*y[-_]?\d.*|r(ow)?[-_]?\d+[-_ ]*c(ol)?[-_]?\d+)", re.I
 )
 _VISDRONE_NAME = re.compile(r"(\d{7})_\d{5}_d_\d{7}")
 
@@ -51,7 +49,9 @@ def grouped(annotations: Sequence[Annotation], pattern: re.Pattern[str] | None) 
     ]
     for site in by_site(members):
         wrapper = len(shared_start(member.annotation.flight for member in site))
-        tiles = [(member, tile[1]) for member in site if (tile := _TILE.fullmatch(member.stem))]
+        tiles = [
+            (member, tile[1]) for member in site if (tile := series.TILE.fullmatch(member.stem))
+        ]
         for member, photo in tiles:
             member.stem = photo
         for member in site:
@@ -77,11 +77,13 @@ def _doubt_videos(frames: Sequence[Member]) -> None:
             member.group, member.evidence = "", Evidence.NONE
 
 
-def complete(members: Sequence[Member], taken: Mapping[File, float]) -> None:
-    """Group those still without evidence by when they were `taken`, or else in blocks."""
+def complete(members: Sequence[Member], facts: Mapping[File, Facts]) -> None:
+    """Group those still without evidence by when they were taken, or else in blocks."""
     for site in by_site(member for member in members if member.evidence is Evidence.NONE):
         files = (member.annotation.image for member in site)
-        by_time = series.flights_by_time({file: taken[file] for file in files if file in taken})
+        by_time = series.flights_by_time(
+            {file: time for file in files if (time := facts[file].taken)}
+        )
         stems = sorted({m.stem for m in site if m.annotation.image not in by_time}, key=in_sequence)
         length = series.block_length(len(stems))
         blocks = {stem: number // length + 1 for number, stem in enumerate(stems)}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import count
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -61,8 +62,22 @@ class Classes(NamedTuple):
             np.array([*(names.index(final[n]) if n in final else REGION for n in own), REGION])
             for own, _ in declared
         ]
-        own_ids = declared[0][1] if len(declared) == 1 else {}
-        ids = {new: own_ids[old] for old, new in reversed(final.items()) if old in own_ids}
-        is_usable = len(set(ids.values())) == len(names)
-        numbers = [ids[n] if is_usable else i for i, n in enumerate(names, 1)]
-        return cls(names, numbers, mappings, {old: new for old, new in final.items() if old != new})
+        renamed = {old: new for old, new in final.items() if old != new}
+        classes = cls(names, list(range(1, len(names) + 1)), mappings, renamed)
+        return (
+            classes._replace(ids=classes.ids_from(declared[0][1]))
+            if len(declared) == 1
+            else classes
+        )
+
+    def ids_from(self, own: Mapping[str, int]) -> list[int]:
+        """A source's ids for its own names, as ids of these classes; if it has one for each."""
+        ids = {self.renamed.get(old, old): number for old, number in reversed(list(own.items()))}
+        numbers = [ids[name] for name in self.names if name in ids]
+        return numbers if len(set(numbers)) == len(self.names) else self.ids
+
+    def ids_of_split(self, own: Mapping[str, int]) -> list[int]:
+        """The same for one of its files. Classes that it lacks get ids that it leaves free."""
+        known = {self.renamed.get(old, old) for old in own}
+        lacking = (name for name in self.names if name not in known)
+        return self.ids_from({**own, **dict(zip(lacking, count(max(own.values(), default=0) + 1)))})

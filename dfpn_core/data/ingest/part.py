@@ -8,6 +8,7 @@ import numpy as np
 
 from dfpn_core.data.formats import read_source
 from dfpn_core.data.formats.source import Annotation, Source
+from dfpn_core.data.images import about_bands
 from dfpn_core.data.ingest import checks
 from dfpn_core.data.ingest.groups import Member, by_site, complete, grouped
 from dfpn_core.data.ingest.memory import SourceMemory
@@ -38,6 +39,7 @@ class Part:
         is_bare = any(map(options.is_background, listing.files))
         source = read_source(listing, memory.read, options.format, is_bare)
         checks.require_few_boxes(source.annotations)
+        checks.require_pixels(source)
         members = grouped(source.annotations, options.pattern("group"))
         if not (members := labelled(members, source, options)):
             file, reason = source.skipped[0]
@@ -51,14 +53,12 @@ class Part:
         return sorted(unknown, key=lambda file: file.path)
 
     def learn(self, files: Sequence[File], inspections: Sequence[Inspection]) -> None:
-        for file, (sha256, problem, taken) in zip(files, inspections, strict=True):
+        for file, (sha256, problem, facts) in zip(files, inspections, strict=True):
             if sha256:
-                self.memory.hashes[file] = sha256
+                self.memory.hashes[file], self.memory.facts[file] = sha256, facts
             else:
                 self.memory.hashes.pop(file, None)
                 self.source.reject(file, problem)
-            if taken:
-                self.memory.taken[file] = taken
 
     def arrivals(
         self, catalogue: Catalogue, mapping: Integers, classes: int, names: Mapping[str, str]
@@ -69,7 +69,8 @@ class Part:
         checks.require_sound(
             source.rejected, len(source.rejected) + len(images), "images", self.origin
         )
-        complete(self.members, self.memory.taken)
+        complete(self.members, self.memory.facts)
+        source.notes += self._remarks()
 
         annotations = [member.annotation for member in self.members]
         lacking = {}
@@ -87,6 +88,16 @@ class Part:
             place = member.split or "train", member.group
             record = Record(_name(one), *place, image, own, one.source_id, names[member.site])
             yield Arrival(record, False, partial(source.skip, one.image))
+
+    def _remarks(self) -> Iterator[str]:
+        facts = {m.annotation.image: self.memory.facts[m.annotation.image] for m in self.members}
+        yield from about_bands(one.bands for one in facts.values())
+        if turned := [file for file, one in facts.items() if one.is_turned]:
+            yield (
+                f"{len(turned)} images, such as {turned[0].name}, have an EXIF rotation and are "
+                "taken as a viewer shows them. If the labelling tool ignored it, their boxes are "
+                "misplaced: look at the sheet of `dfpn stats`."
+            )
 
     def _usable(self, catalogue: Catalogue) -> Iterator[tuple[int, StoredImage]]:
         for number, member in enumerate(self.members):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal
 
-from dfpn_core.data.ingest.series import original_stem
+from dfpn_core.data.ingest.series import original_stem, photo_of
 from dfpn_core.data.records import Record, in_sequence
 from dfpn_core.hashing import hash_fraction
 
@@ -16,6 +16,7 @@ Places = dict[str, Place]  # By an image's hash.
 
 _VAL_SHARE, _SMALLEST_HALF = 0.2, 0.3
 _MANY_FLIGHTS, _HANDFUL = 8, 20
+_ENOUGH_PHOTOS = 5  # To hold out whole ones. The tiles of a few mosaics have to be parted.
 _LARGEST_HELD_OUT = 0.25  # Of a source's images. A larger flight is too much never to learn.
 
 
@@ -57,14 +58,23 @@ def _is_token(given: Sequence[Record], instead: int) -> bool:
 def _choose(
     rule: Callable[[Sequence[Record], Places], None], records: Sequence[Record], places: Places
 ) -> None:
-    """Apply a rule to one of each image's augmented copies, which the others then follow."""
+    """Apply a rule to one of each image's augmented copies or tiles, and the others follow."""
+    photos = {
+        r.stem: photo_of(original_stem(r.stem), r.image.width, r.image.height) for r in records
+    }
+    keeps_photos = len(set(photos.values()) - {None}) >= _ENOUGH_PHOTOS
     copies = defaultdict(list)
     for record in sorted(records, key=lambda r: (r.image.sha256 not in places, r.image.sha256)):
-        stem = original_stem(record.stem)
+        stem = (keeps_photos and photos[record.stem]) or original_stem(record.stem)
         copies[record.group, record.image.sha256 if stem == record.stem else stem].append(record)
     rule([first for first, *_ in copies.values()], places)
     for first, *others in copies.values():
-        places |= {other.image.sha256: places[first.image.sha256] for other in others}
+        for key in (other.image.sha256 for other in others):
+            # None moves between train and val.
+            if key not in places or (
+                places[key] == "val" and places[first.image.sha256] != "train"
+            ):
+                places[key] = places[first.image.sha256]
 
 
 def _make_val(records: Sequence[Record], places: Places) -> None:

@@ -3,18 +3,17 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from pydantic import BaseModel, ValidationError
-
 from dfpn_core.data.dataset import Dataset, is_whole, shards_of
+from dfpn_core.data.ingest.finished import Finished
 from dfpn_core.data.ingest.groups import Evidence, describe_evidence
 from dfpn_core.data.ingest.options import Classes, IngestOptions
 from dfpn_core.data.ingest.part import Part
 from dfpn_core.data.ingest.places import PlaceMemory
 from dfpn_core.data.ingest.placing import place
+from dfpn_core.data.ingest.repair import repair
 from dfpn_core.data.ingest.storing import Storer, store_images
 from dfpn_core.data.ingest.summary import Ingested, SkippedFile
 from dfpn_core.data.ingest.twins import Arrival, without_twins
@@ -24,11 +23,6 @@ from dfpn_core.data.records import Record
 from dfpn_core.errors import UserError
 from dfpn_core.hashing import content_name, source_hash
 from dfpn_core.location import Location
-
-
-class _Finished(BaseModel):
-    fingerprint: str | None
-    result: Ingested
 
 
 @dataclass
@@ -43,21 +37,22 @@ class Ingest:
         origins = [one.origin for one in listings] + [one.version for one in versions]
         request = content_name([origins, self.options.model_dump()])
         last, fingerprint = self.store / "sources" / f"{request}.json", _fingerprint(listings)
-        with suppress(FileNotFoundError, ValidationError):
-            finished = _Finished.model_validate_json(last.read_bytes())
+        shards = shards_of(self.store)
+        repairs = repair(shards)
+        if fingerprint and (finished := Finished.at(last)) and finished.fingerprint == fingerprint:
             result = finished.result
-            is_same = fingerprint and finished.fingerprint == fingerprint
-            if (
-                is_same
-                and result.uri.parent.parent == self.store
-                and is_whole(result.uri, result.sources)
-            ):
-                return result
-        result = self._ingest(listings, versions)
-        last.write(_Finished(fingerprint=fingerprint, result=result).model_dump_json())
-        return result
+            is_here = result.uri.parent.parent == self.store
+            if is_here and is_whole(result.uri, result.sources, shards.names()):
+                return result.noting(repairs)
+        memory = PlaceMemory(self.store, self.options.group)
+        result = self._ingest(listings, versions, memory)
+        finished = Finished(fingerprint=fingerprint, result=result, places=memory.names)
+        last.write(finished.model_dump_json())
+        return result.noting(repairs)
 
-    def _ingest(self, listings: Sequence[Listing], versions: Sequence[Dataset]) -> Ingested:
+    def _ingest(
+        self, listings: Sequence[Listing], versions: Sequence[Dataset], memory: PlaceMemory
+    ) -> Ingested:
         parts = [Part.read(listing, self.store, self.options) for listing in listings]
         self._require_options_to_apply(parts)
         declared = [(tuple(part.source.classes), part.source.class_ids) for part in parts]
@@ -67,9 +62,11 @@ class Ingest:
         for version, mapping in zip(versions, classes.mappings[len(parts) :], strict=True):
             own = version.relabelled(version.records, mapping, len(classes.names))
             arrivals += _beside(arrivals, list(own), version.version)
-        records = self._placed(without_twins(arrivals), notes)
+        records = self._placed(without_twins(arrivals), memory, notes)
 
-        dataset = Dataset.create(self.store, classes.names, classes.ids, records)
+        by_split = parts[0].source.ids_by_split if parts and len(declared) == 1 else {}
+        ids = {split: classes.ids_of_split(own) for split, own in by_split.items()}
+        dataset = Dataset.create(self.store, classes.names, classes.ids, records, ids)
         result = Ingested.of(dataset)
         skipped = [one for part in parts for one in part.source.skipped]
         result.skipped = [SkippedFile(file=file, reason=reason) for file, reason in skipped]
@@ -112,12 +109,13 @@ class Ingest:
             return [one._replace(record=replace(one.record, source_id=None)) for one in arrivals]
         return arrivals
 
-    def _placed(self, arrivals: Sequence[Arrival], notes: list[str]) -> list[Record]:
+    def _placed(
+        self, arrivals: Sequence[Arrival], memory: PlaceMemory, notes: list[str]
+    ) -> list[Record]:
         records, sources = [one.record for one in arrivals if one.is_placed], defaultdict(list)
         for arrival in arrivals:
             if not arrival.is_placed:
                 sources[arrival.record.source].append(arrival.record)
-        memory = PlaceMemory(self.store, self.options.group)
         for name, given in sources.items():
             placed, chosen = place(given, memory.places)
             memory.places |= chosen

@@ -19,6 +19,19 @@ _SPLIT_WORD = re.compile("(?<![a-z])(train(ing|val)?|val(id(ation)?)?|test(ing)?
 _ANY_CAMERAS = re.compile("(dji|dsc[fn]?|gopr|g|irx?|max|p|im(g|age)?|photo|pic(ture)?|)", re.I)
 _BREAK_S = 600  # A longer pause between photos is a landing.
 _BLOCKS, _SHORTEST_BLOCK, _LONGEST_BLOCK = 20, 3, 25
+TILE = re.compile(
+    r"(.+?)[-_ ]+(tile[-_ ]?\d.*|x[-_]?\d.*y[-_]?\d.*|r(ow)?[-_]?\d+[-_ ]*c(ol)?[-_]?\d+)", re.I
+)
+_SLICE = re.compile(r"(.+)_([0-9]+)_([0-9]+)_([0-9]+)_([0-9]+)")  # SAHI's, by its corners.
+
+
+def photo_of(stem: str, width: int, height: int) -> str | None:
+    """If an image of this name and size is a tile."""
+    if corners := _SLICE.fullmatch(stem):
+        x1, y1, x2, y2 = map(int, corners.groups()[1:])
+        if (x2 - x1, y2 - y1) == (width, height):
+            return corners[1]
+    return tile[1] if (tile := TILE.fullmatch(stem)) else None
 
 
 def original_stem(stem: str) -> str:

@@ -4,13 +4,14 @@ import hashlib
 from collections.abc import Callable, Container, Iterator, Sequence
 from typing import NamedTuple
 
-from dfpn_core.data.images import UnreadableImageError, capture_time, decode
+from dfpn_core.data.images import Facts, UnreadableImageError, decode, facts_of, require_small_file
 from dfpn_core.data.listing import File
 from dfpn_core.data.records import StoredImage
 from dfpn_core.data.shards import EncodedImage, Shards
+from dfpn_core.outputs import SHEET_MARK
 from dfpn_core.threads import TRANSFER_THREADS, map_ahead
 
-LARGEST_FILE_BYTES = 2**30
+_COMMENT_WITHIN_BYTES = 128
 
 
 class Inspection(NamedTuple):
@@ -18,7 +19,7 @@ class Inspection(NamedTuple):
 
     sha256: str | None
     problem: str | None = None
-    taken: float | None = None  # In seconds, by the camera's clock.
+    facts: Facts = Facts()
 
 
 class Stored(NamedTuple):
@@ -36,16 +37,19 @@ def store_images(
     inspections: list[Inspection] = []
 
     def fetch(file: File) -> bytes | Inspection:
-        if file.size > LARGEST_FILE_BYTES:
-            return Inspection(None, f"over the limit of {LARGEST_FILE_BYTES // 2**30} GiB a file")
         try:
+            require_small_file(file.size)
             return file.read()
+        except UnreadableImageError as error:
+            return Inspection(None, str(error))
         except OSError as error:
             return Inspection(None, error.strerror or str(error))
 
     def inspect(encoded: bytes | Inspection) -> tuple[Inspection, EncodedImage | None]:
         if isinstance(encoded, Inspection):
             return encoded, None
+        if SHEET_MARK.encode() in encoded[:_COMMENT_WITHIN_BYTES]:
+            return Inspection(None, "a sheet that `dfpn stats` has drawn"), None
         image = None
         if (sha256 := hashlib.sha256(encoded).hexdigest()) not in known:
             try:
@@ -53,7 +57,7 @@ def store_images(
             except UnreadableImageError as error:
                 return Inspection(None, str(error)), None
             image = EncodedImage(sha256, width, height, encoded)
-        return Inspection(sha256, taken=capture_time(encoded)), image
+        return Inspection(sha256, facts=facts_of(encoded)), image
 
     def new_images() -> Iterator[EncodedImage]:
         if files and files[0].volume.is_remote:  # Waiting takes many threads, decoding few.

@@ -1,5 +1,7 @@
 """What an ingest tells the user about the version that it made."""
 
+import re
+import shlex
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
@@ -8,6 +10,8 @@ from pydantic import BaseModel
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.records import SPLITS, Record, Split
 from dfpn_core.location import Location
+
+_NO_CLASS = re.compile(r"_*(ignored?([-_ ]?(region|area)s?)?|do(n.?t|[-_ ]not)[-_ ]?care)_*", re.I)
 
 
 class SplitCounts(BaseModel):
@@ -66,6 +70,9 @@ class Ingested(DataSummary):
             notes=list(_cautions(dataset.classes)),
         )
 
+    def noting(self, notes: Sequence[str]) -> "Ingested":
+        return self.model_copy(update={"notes": [*notes, *self.notes]})
+
 
 def _flight(record: Record) -> tuple[str, str | None]:
     """A flight's name holds in any source. All of a source's unknown flights may be one."""
@@ -73,6 +80,8 @@ def _flight(record: Record) -> tuple[str, str | None]:
 
 
 def _cautions(classes: Sequence[str]) -> Iterator[str]:
+    for name in filter(_NO_CLASS.fullmatch, classes):
+        yield f"'{name}' is a class. If it marks regions, add --ignore {shlex.quote(name)}."
     for a, b in combinations(classes, 2):
         if a.casefold() == b.casefold():
             yield f"'{a}' and '{b}' are two classes. If they are one, add --rename '{b}={a}'."

@@ -1,6 +1,7 @@
 """Recognising a start by its content, and giving its weights our names."""
 
 import pickle
+import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
+from dfpn_core.checksums import is_sound_file
 from dfpn_core.errors import UserError
 from dfpn_core.models.folder import ModelFolder
 from dfpn_core.models.starts import yolox
@@ -49,8 +51,18 @@ def read_start(path: Path) -> Start:
     )
 
 
+def _is_intact(file: Path) -> bool:
+    """torch's own files are zips, whose checksums it does not look at."""
+    if not zipfile.is_zipfile(file):
+        return is_sound_file(file)
+    with zipfile.ZipFile(file) as archive:
+        return not any(member.CRC for member in archive.infolist()) or not archive.testzip()
+
+
 def _read_tensors(file: Path) -> dict[str, Tensor]:
     try:
+        if not _is_intact(file):
+            raise ValueError(file)
         if file.suffix == ".safetensors":
             return load_file(file)
         with torch.serialization.safe_globals(_HARMLESS):
@@ -66,7 +78,13 @@ def _read_tensors(file: Path) -> dict[str, Tensor]:
         LookupError,
         ValueError,
         AttributeError,
+        zipfile.BadZipFile,
     ) as error:
+        if "ultralytics." in str(error):  # The class that it was not allowed to load.
+            raise UserError(
+                f"{file} is an Ultralytics model, whose network is not ours. Start from a YOLOX, a "
+                "ResNet or a dfpn model, or from scratch with --set start=null."
+            ) from error
         raise UserError(
             f"{file} is not a whole file of plain weights. Get it again and give it with "
             "--set start=PATH, or train from scratch with --set start=null."

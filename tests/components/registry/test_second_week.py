@@ -101,7 +101,9 @@ def test_only_learnt_classes_bind_and_renames_carry_over(week, sites, call, tmp_
     first = week(day)
     assert "cra" in first.held_out[1].classes
     edit("train/*-0000.xml", "cra", "person")
-    assert "could be luck" in week(day).reason
+    mended = week(day)
+    assert mended.gain is not None
+    assert "cra" not in mended.reason
 
     edit("*/*.xml", "truck", "lorry")
     renamed = week(day, settings=[f"start=models:/{week.name}/1"], rename={"person": "walker"})

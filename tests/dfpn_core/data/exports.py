@@ -181,7 +181,63 @@ def labelimg_voc(root, labels):
         )
 
 
+def dota(root, labels):
+    for (split, stem), objects in labels.items():
+        image(root / f"{split}/images/{stem}.jpg")
+        # A diamond that touches each side of the box.
+        lines = (
+            f"{x1} {(y1 + y2) / 2} {(x1 + x2) / 2} {y1} {x2} {(y1 + y2) / 2} {(x1 + x2) / 2} {y2} "
+            f"{c} 0"
+            for c, x1, y1, x2, y2 in objects
+        )
+        write(root / f"{split}/labelTxt/{stem}.txt", rows(["gsd:0.1", *lines]))
+
+
+def visdrone_video(root, labels):
+    for (split, stem), objects in labels.items():
+        image(root / f"VisDrone2019-MOT-{split}/sequences/{stem}/0000001.jpg")
+        lines = (
+            f"1,{n},{x1},{y1},{x2 - x1},{y2 - y1},1,{(4, 6, 9)[CLASSES.index(c)]},0,0"
+            for n, (c, x1, y1, x2, y2) in enumerate(objects)
+        )
+        write(root / f"VisDrone2019-MOT-{split}/annotations/{stem}.txt", rows(lines))
+
+
+def labelme(root, labels):
+    for (split, stem), objects in labels.items():
+        image(root / f"{split}/{stem}.jpg")
+        shapes = [
+            {"label": c, "points": [[x2, y1], [x1, y2]], "shape_type": "rectangle", "flags": {}}
+            for c, x1, y1, x2, y2 in objects
+        ]
+        content = {"shapes": shapes, "imagePath": f"..\\{stem}.jpg", "imageData": None}
+        content |= {"imageWidth": SIZE[0], "imageHeight": SIZE[1]}
+        write(root / f"{split}/{stem}.json", json.dumps(content, indent=2, ensure_ascii=False))
+
+
+def cvat(root, labels):
+    lines = [f"<label><name>{name}</name></label>" for name in CLASSES]
+    lines = ["<meta><project><labels>", *lines, "</labels></project></meta>"]
+    for (split, stem), objects in labels.items():
+        subset = {"train": "Train", "val": "Validation"}[split]
+        image(root / f"images/{subset}/{stem}.jpg")
+        lines += [
+            f'<image name="{stem}.jpg" subset="{subset}" width="{SIZE[0]}" height="{SIZE[1]}">',
+            *(
+                f'<box label="{c}" xtl="{x1}" ytl="{y1}" xbr="{x2}" ybr="{y2}"/>'
+                for c, x1, y1, x2, y2 in objects
+            ),
+            "</image>",
+        ]
+    head = '<?xml version="1.0" encoding="utf-8"?>'
+    write(root / "annotations.xml", rows([head, "<annotations>", *lines, "</annotations>"]))
+
+
 WRITERS = (
+    dota,
+    visdrone_video,
+    labelme,
+    cvat,
     visdrone,
     uavdt,
     coco,

@@ -1,5 +1,6 @@
 """Which images belong together, which have yet to be labelled, and where each is placed."""
 
+import itertools
 import json
 import shutil
 from collections import Counter, defaultdict
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
 from dfpn_core.data.ingest.placing import place
+from dfpn_core.data.migration import earlier_version
 from dfpn_core.data.splits import choosing_images, judging_images
 from dfpn_core.errors import UserError
 from tests import real_sets
@@ -185,10 +187,14 @@ def test_splits_of_dataset_format_2_do_not_move(source, ingest, tmp_path):
     old = {one.name: "val" if int(one.stem) % 4 == 1 else "train" for one in dataset.records}
     table = pq.read_table(str(dataset.location)).drop_columns(["source", "judges", "split"])
     table = table.append_column("split", pa.array(old.values()))
-    header = json.dumps({"format": 2, "version": "old", "classes": ["car"]})
-    pq.write_table(table.replace_schema_metadata({"dfpn": header}), store / "versions/old.parquet")
-    summary = {"version": "old", "splits": result.model_dump()["splits"], "grouped_by": "the image"}
-    (store / "sources/old.json").write_text(json.dumps({"result": summary}))
+    header = {"format": 2, "classes": ["car"], "class_ids": [1]}
+    records = [replace(one, split=old[one.name]) for one in dataset.records]
+    header["version"] = version = earlier_version(header, records)
+    table = table.replace_schema_metadata({"dfpn": json.dumps(header)})
+    pq.write_table(table, store / f"versions/{version}.parquet")
+    summary = result.model_dump(mode="json", exclude={"sources"}) | {"version": version}
+    (record,) = store.glob("sources/*.json")
+    record.write_text(json.dumps({"fingerprint": None, "result": summary}))
     shutil.rmtree(store / "places")
     add(source, "30")
     assert old.items() < {one.name: one.split for one in ingest()[0].records}.items()
@@ -334,3 +340,22 @@ def test_of_formats_that_agree_the_one_with_the_splits_is_read(source, ingest):
         source / "all.json", exports.coco_text({f"{stem}.jpg": [CAR] for _, stem in labels})
     )
     assert [(one.split, one.stem) for one in ingest()[0].records] == sorted(labels)
+
+
+def test_splits_stay_when_their_record_is_lost(source, ingest, tmp_path):
+    for last in 12, 25, 40:
+        add(source, *map(str, range(last)))
+        before = {one.name: (one.split, one.judges) for one in ingest()[0].records}
+    shutil.rmtree(tmp_path / "store/places")
+    add(source, "40")
+    assert before.items() < {r.name: (r.split, r.judges) for r in ingest()[0].records}.items()
+
+
+@pytest.mark.parametrize("tile", ["{x}_{y}_{right}_{bottom}", "x{x}_y{y}"])
+def test_a_photos_tiles_stay_together(source, ingest, tile):
+    for photo, x, y in itertools.product(range(6), (0, 50, 100), (0, 40)):
+        add(source, f"survey_{photo:04}_" + tile.format(x=x, y=y, right=x + 64, bottom=y + 48))
+    dataset, _ = ingest()
+    photos = [{r.name[:11] for r in dataset.split(split)} for split in ("train", "val")]
+    assert all(photos)
+    assert photos[0].isdisjoint(photos[1])

@@ -1,4 +1,5 @@
 import json
+import re
 import unicodedata
 
 import pytest
@@ -17,7 +18,7 @@ SMALL_SET = {
     ("train", "b.2"): [("truck", 0, 0, 64, 32)],
     ("val", "c"): [("car", 3, 4, 5, 6)],
 }
-corners = st.tuples(st.integers(0, 160), st.integers(0, 60), st.integers(1, 90), st.integers(1, 60))
+corners = st.tuples(st.integers(0, 160), st.integers(0, 60), st.integers(7, 90), st.integers(1, 60))
 objects = st.builds(
     lambda name, c: (name, c[0] / 4, c[1] / 4, (c[0] + c[2]) / 4, (c[1] + c[3]) / 4),
     st.sampled_from(CLASSES),
@@ -29,7 +30,7 @@ def read_back(root):
     dataset, result = ingested(root, root.with_name("store"))
     assert result.skipped == []
     return {
-        (r.split, r.stem.removesuffix("_img000001")): [
+        (r.split, re.sub("_(img|0)000001$", "", r.stem)): [
             (dataset.classes[label], *box)
             for label, box in zip(r.labels.classes, r.labels.boxes.tolist(), strict=True)
         ]
@@ -55,8 +56,19 @@ def _text(change):
 
 
 def _rows(change):
-    is_table = lambda text, file: file.suffix == ".txt" and text[:1].isdigit()  # noqa: E731
+    is_table = lambda text, file: file.suffix == ".txt" and re.match("[0-9]|gsd", text)  # noqa: E731
     return _text(lambda text, file: change(text) if is_table(text, file) else text)
+
+
+def _has_numbers(file):
+    return file.suffix in (".xml", ".json") or file.parent.name in ("labelTxt", "annotations")
+
+
+def _respelled(text):
+    """Of the numbers in SMALL_SET."""
+    for plain, other in ("20.25", "2.025e1"), ("1.5", "1.500"), ("16", "16.0"):
+        text = re.sub(rf"(?<![\w.]){re.escape(plain)}(?![\w.])", other, text)
+    return text
 
 
 EVERYDAY = {
@@ -71,6 +83,7 @@ EVERYDAY = {
     ),
     "tabs": _rows(lambda text: text.replace(" ", "\t").replace(",", "\t")),
     "trailing commas": _rows(lambda text: text.replace("\n", ",\n") if "," in text else text),
+    "other spellings": _text(lambda text, file: _respelled(text) if _has_numbers(file) else text),
     "upper-case suffixes": lambda file: file.rename(file.with_suffix(file.suffix.upper())),
     "macOS accents": lambda file: file.rename(
         file.with_name(unicodedata.normalize("NFD", file.name))

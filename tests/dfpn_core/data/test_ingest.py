@@ -107,7 +107,6 @@ def test_bad_images_and_boxes_are_left_out_and_named(source, ingest):
     zeroed = add(source, "zeroed")
     zeroed.write_bytes(zeroed.read_bytes()[:-500] + bytes(500))
     add(source, "padded").write_bytes(trailing.read_bytes()[:-4] + bytes(500))
-    write_image(source / "unlabelled.jpg")
     dataset, result = ingest()
     boxes = {record.name: len(record.labels.boxes) for record in dataset.records}
     assert boxes == {"good.jpg": 1, "padded.jpg": 1, "trailing.jpg": 1}
@@ -116,7 +115,6 @@ def test_bad_images_and_boxes_are_left_out_and_named(source, ingest):
         ("empty.jpg", "not a readable image"),
         ("good.xml", "object 2"),
         ("good.xml", "object 3"),
-        ("unlabelled.jpg", "unlabelled"),
         ("zeroed.jpg", "not a readable image"),
     ]
 
@@ -318,9 +316,10 @@ def test_a_folder_around_everything_is_no_flight_and_a_second_flight_moves_no_im
 ):
     for number in range(12):
         add(source, f"may/{number}")
-    write_image(source / "may/unlabelled.jpg")
+    for name in "abc":
+        write_image(source / f"may/unlabelled {name}.jpg")
     before, result = ingest()
-    assert result.unlabelled == 1
+    assert result.unlabelled == 3
     assert result.version == ingested(source / "may", tmp_path / "other")[1].version
     add(source, "june/a")
     assert {(r.name, r.split) for r in before.records} < {

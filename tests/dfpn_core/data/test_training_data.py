@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 
+from dfpn_core.checksums import BLANK_SEAL
 from dfpn_core.data.batches import TrainingData
 from dfpn_core.data.cache import ImageCache
 from dfpn_core.data.colour import draw_changes, recolour
@@ -16,6 +17,7 @@ from dfpn_core.data.views.crops import Crops
 from dfpn_core.data.views.view import View
 from dfpn_core.location import CacheSpace
 from dfpn_core.recipes import load_recipe
+from tests.harms import cut, zero
 from tests.support import TINY, labels, record
 
 CROPS = load_recipe("dfpn-n", ["input.min_size_px=192", "input.max_size_px=384"]).input
@@ -125,14 +127,17 @@ def test_a_pass_draws_by_weight_and_a_slot_reads_few_row_groups(monkeypatch):
 
 
 def test_the_cache_is_bounded_and_mends_itself(dataset, tmp_path):
-    images, limit = [record.image for record in dataset.records], 3 * 320 * 256 * 3
+    images, limit = (
+        [record.image for record in dataset.records],
+        3 * (320 * 256 * 3 + len(BLANK_SEAL)),
+    )
     folder = tmp_path / "images"
-    for wanted in images[:8], images[8:], images[8:]:
+    for wanted, harm in zip([images[:8], *[images[8:]] * 3], [cut, cut, zero, cut], strict=True):
         cache = ImageCache(CacheSpace(tmp_path, limit), dataset.shards, NATIVE, wanted)
         for image in wanted * 2:
             assert np.array_equal(cache[image], decode(dataset.shards.read(image)))
         assert sum(file.stat().st_size for file in folder.iterdir()) == limit
-        next(folder.iterdir()).write_bytes(b"cut short")
+        harm(next(folder.iterdir()), np.random.default_rng(0))
 
 
 def test_a_slot_is_the_same_whoever_loads_it(dataset, tmp_path):

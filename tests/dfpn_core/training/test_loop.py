@@ -1,3 +1,4 @@
+import shutil
 import threading
 from contextlib import closing
 
@@ -22,6 +23,7 @@ from dfpn_core.training.muon import Muon
 from dfpn_core.training.schedule import Timeline
 from dfpn_core.training.team import Team
 from dfpn_core.training.validation import Validation
+from tests import harms
 from tests.support import TINY, TINY_DMFFPN, finish, steps_of, tiny_job
 
 on_cpu = pytest.mark.skipif(torch.cuda.is_available(), reason="bit-for-bit holds on a CPU")
@@ -55,6 +57,21 @@ def test_a_resumed_run_equals_an_uninterrupted_one(dataset, tmp_path):
     assert not job.checkpoints.files()
 
 
+@on_cpu
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(dataset, tmp_path):
+    whole = finish(tiny_job(dataset, tmp_path / "whole", "steps=4"))
+    job = interrupted(tiny_job(dataset, tmp_path / "first", "steps=4"), after=2)
+    interrupted(job, after=3)
+    for harm in harms.cut, harms.zero:
+        folder = shutil.copytree(str(job.folder), tmp_path / harm.__name__)
+        last = max(folder.glob("checkpoints/*"))
+        for one in harm, harms.litter:
+            one(last, np.random.default_rng(0))
+        first, _ = steps_of(tiny_job(dataset, folder, "steps=4"))
+        assert (first.step, str(last) in first.checkpoint_problem) == (3, True)
+        assert file_hash(folder / "model/model.safetensors") == file_hash(whole.weights_file)
+
+
 def test_checkpoints_are_written_within_an_epoch_and_pruned(dataset, tmp_path):
     job = tiny_job(dataset, tmp_path, "epochs=1", "steps=10000").model_copy(
         update={"checkpoint_every_s": 0}
@@ -84,7 +101,7 @@ def test_training_goes_on_while_a_checkpoint_is_written_and_after_one_fails(
         if progress.step == 3:
             assert progress.checkpoint_problem is None
             disk_is_full.set()
-    assert "No space" in progress.checkpoint_problem
+    assert "disk is full" in progress.checkpoint_problem
     assert job.is_finished()
 
 

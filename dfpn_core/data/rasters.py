@@ -1,0 +1,89 @@
+"""TIFFs of any depth, band count and layout, read with GDAL."""
+
+import io
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+import rasterio
+from PIL import ExifTags, Image
+from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.errors import NodataShadowWarning, NotGeoreferencedWarning, RasterioError
+
+from dfpn_core.data.pixels import Pixels, UnreadableImageError, require_few_pixels, to_eight_bits
+
+_COLOURS = ColorInterp.red, ColorInterp.green, ColorInterp.blue
+
+for category in NotGeoreferencedWarning, NodataShadowWarning:
+    warnings.filterwarnings("ignore", category=category)
+logging.getLogger("rasterio").setLevel(logging.CRITICAL)
+
+
+def decode(encoded: bytes) -> Pixels:
+    with _opened(encoded) as raster:
+        require_few_pixels(raster.width, raster.height)
+        if raster.dtypes[0].startswith("complex"):
+            raise UnreadableImageError("a TIFF of complex numbers: save their magnitude instead")
+        bands = _shown_bands(raster)
+        values = np.moveaxis(raster.read(bands), 0, -1)
+        if raster.colorinterp[0] == ColorInterp.palette:
+            colours = raster.colormap(1)
+            pixels = np.array([colours[n][:3] for n in sorted(colours)], np.uint8)[values[..., 0]]
+        elif values.dtype == np.uint8:
+            pixels = values
+        else:
+            pixels = _stretched(raster, bands, values)
+    upright = _upright(pixels, orientation(encoded))
+    return np.ascontiguousarray(upright if upright.shape[2] == 3 else upright.repeat(3, axis=2))
+
+
+def band_count(encoded: bytes) -> int:
+    with _opened(encoded) as raster:
+        return sum(meaning != ColorInterp.alpha for meaning in raster.colorinterp)
+
+
+def orientation(encoded: bytes) -> int:
+    """As EXIF numbers them. GDAL passes over it."""
+    with suppress(Exception):  # Pillow has no one error for a directory that it cannot read.
+        (tags := Image.Exif()).load_from_fp(io.BytesIO(encoded))
+        return int(tags.get(ExifTags.Base.Orientation, 1))
+    return 1
+
+
+@contextmanager
+def _opened(encoded: bytes) -> Iterator[Any]:
+    try:
+        # No other driver, since some formats can name other files and hosts.
+        with rasterio.Env(), rasterio.MemoryFile(encoded) as file, file.open("GTiff") as raster:
+            yield raster
+    except RasterioError as error:
+        raise UnreadableImageError("not a readable TIFF: it is cut short or damaged") from error
+
+
+def _shown_bands(raster: Any) -> list[int]:
+    """Those that are marked as red, green and blue; or else the first three, or the first."""
+    meanings = raster.colorinterp
+    if set(_COLOURS) <= set(meanings):
+        return [meanings.index(colour) + 1 for colour in _COLOURS]
+    return [1, 2, 3] if raster.count >= 3 and ColorInterp.alpha not in meanings[:3] else [1]
+
+
+def _stretched(raster: Any, bands: list[int], values: Any) -> Pixels:
+    flags = raster.mask_flag_enums[bands[0] - 1]
+    if MaskFlags.all_valid in flags:
+        return to_eight_bits(values)
+    valid = np.moveaxis(raster.read_masks(bands), 0, -1) > 0
+    # What GDAL calls alpha is often near infrared, and must not blacken the picture.
+    if MaskFlags.alpha in flags:
+        is_mask = np.isin(raster.read(raster.count), (0, np.iinfo(values.dtype).max)).mean() > 0.9
+        return to_eight_bits(values, valid if is_mask else None)
+    return np.asarray(to_eight_bits(values, valid) * valid, np.uint8)
+
+
+def _upright(pixels: Pixels, code: int) -> Pixels:
+    if code in (5, 6, 7, 8):
+        pixels = pixels.swapaxes(0, 1)
+    return pixels[:: -1 if code in (3, 4, 7, 8) else 1, :: -1 if code in (2, 3, 6, 7) else 1]
