@@ -1,0 +1,50 @@
+"""Ways to add a site. Of the folders in the data, the first is new and the next old."""
+
+import statistics
+from argparse import Namespace
+from pathlib import Path
+
+from benchmarks.measure import dfpn, table
+
+_STEPS = 250
+
+
+def ways(arguments: Namespace, scratch: Path) -> None:
+    """dfpn-n for 250 steps on the old site, then as many again. AP on test, a mean over seeds."""
+    new, old = sorted(one for one in arguments.data.iterdir() if one.is_dir())[:2]
+
+    def train(seed: int, sites: list[Path], *settings: str) -> str:
+        options = [f"--set={one}" for one in (f"steps={_STEPS}", f"seed={seed}", *settings)]
+        data = (f"--data={site}" for site in sites)
+        return dfpn(scratch, "train", *data, "--recipe=dfpn-n", *options).result["model"]
+
+    def row(name: str, models: list[str]) -> tuple[object, ...]:
+        both = "evaluate", f"--data={old}", f"--data={new}", "--split=test", "--model"
+        scores = [dfpn(scratch, *both, model).result["sources"] for model in models]
+        return name, *(
+            100 * statistics.fmean(one[site.name]["AP"] for one in scores) for site in (old, new)
+        )
+
+    def rows():
+        firsts = [train(seed, [old]) for seed in range(arguments.seeds)]
+        yield row("The first model", firsts)
+        for name, sites, settings in (
+            ("Tuned on both", [old, new], ["start={}"]),
+            (
+                "Tuned on both at a rate of 0.0005",
+                [old, new],
+                ["start={}", "optimiser.rate=0.0005"],
+            ),
+            ("Tuned on the new site alone", [new], ["start={}"]),
+            ("Both, from scratch", [old, new], []),
+        ):
+            models = [
+                train(seed, sites, *(one.format(first) for one in settings))
+                for seed, first in enumerate(firsts)
+            ]
+            yield row(name, models)
+
+    table(["Model", old.name, new.name], rows())
+
+
+PARTS = (ways,)
