@@ -17,7 +17,7 @@ from components.stopping import StoppedError
 from dfpn_core.errors import UserError
 from dfpn_core.hashing import file_hash
 from pipelines.cli.main import main
-from tests.harms import HARMS
+from tests.harms import HARMS, litter
 from tests.homes import barely_from, week
 from tests.support import TINY, finish, ingested, sets, tiny_job
 
@@ -158,9 +158,10 @@ def whole(scenes, tmp_path_factory):
         command("export", CHAMPION, "--out", home / "model.onnx")
         readers.tune(home)
         for step in 1, 2:
-            with pytest.MonkeyPatch.context() as stopping, pytest.raises(UserError, match="Stop"):
+            with pytest.MonkeyPatch.context() as stopping:
                 stopping.setattr("components.cluster.workers._describe", _stopping_at(step))
-                readers.resume(home)
+                with pytest.raises(UserError, match="Stopped"):
+                    readers.resume(home)
         expected = {}
 
         def result_of(name):
@@ -193,9 +194,11 @@ def test_damage(whole, home, kind, harm):
     for file in (file for file in files if file.stat().st_size or harm in HARMS[2:]):
         harm(file, rng)
     for name in KINDS[kind].split():
-        expected = result_of(name)
         try:
-            assert getattr(readers, name)(home) == expected, name
+            result = getattr(readers, name)(home)
         except UserError as error:
-            named = any(file.name in str(error) or file.stem in str(error) for file in files)
-            assert (named, harm.__name__ != "litter") == (True, True), f"{name}: {error}"
+            result = error
+        if isinstance(result, UserError) and harm is not litter:
+            assert any(file.stem in str(result) for file in files), name
+        else:
+            assert result == result_of(name), name

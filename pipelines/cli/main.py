@@ -10,8 +10,10 @@ import typer
 from dfpn_core.errors import UserError, full_disk, is_full_disk
 from dfpn_core.text import printable
 from pipelines.cli import data, kubeflow, models, run, training, using
+from pipelines.cli.help import Command, Group
 
 app = typer.Typer(
+    cls=Group,
     help="Detectors for tiny, crowded objects in drone images.",
     no_args_is_help=True,
     add_completion=False,
@@ -32,8 +34,12 @@ for command in (
     kubeflow.doctor,
 ):
     app.command()(command)
-app.add_typer(models.app, name="models")
-app.add_typer(kubeflow.app, name="pipeline")
+app.add_typer(models.app, name="models", cls=Group)
+app.add_typer(kubeflow.app, name="pipeline", cls=Group)
+for registered in (
+    one for part in (app, models.app, kubeflow.app) for one in part.registered_commands
+):
+    registered.cls = Command
 
 
 def main() -> None:

@@ -23,7 +23,11 @@ def _reading(
             "coco", "cvat", "dota", "labelme", "uavdt", "visdrone", "visdrone-video", "voc", "yolo"
         ]
         | None,
-        _option("--format", metavar="FORMAT", help="For a source that has several, which differ."),
+        _option(
+            "--format",
+            metavar="FORMAT",
+            help="Of the labels, such as coco or yolo, if a source has several.",
+        ),
     ] = None,
     group: Annotated[
         str | None, _option(metavar="REGEX", help="Finds an image's flight in its path.")

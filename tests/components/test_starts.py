@@ -1,12 +1,15 @@
 import io
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler
+from types import ModuleType
 
 import pytest
 import torch
 
 from components.starts import fetch_start
 from dfpn_core.errors import UserError
+from dfpn_core.models.starts.reading import read_start
 from dfpn_core.recipes import load_recipe
 from tests.servers import serving
 from tests.support import dfpn, sets
@@ -75,6 +78,14 @@ def test_a_missing_file_or_a_plain_folder_is_no_start(tmp_path):
     for start in "weights/typo.pth", tmp_path:
         with pytest.raises(UserError, match="start=null"):
             fetch(start)
+
+
+def test_an_ultralytics_model_is_named_for_what_it_is(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ultralytics", module := ModuleType("ultralytics"))
+    module.Model = type("Model", (), {"__module__": "ultralytics"})
+    torch.save({"model": module.Model()}, tmp_path / "best.pt")
+    with pytest.raises(UserError, match="is an Ultralytics model"):
+        read_start(tmp_path / "best.pt")
 
 
 def test_a_hub_name_is_found_in_the_hubs_cache_without_a_request(tmp_path, monkeypatch):

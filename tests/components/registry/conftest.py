@@ -5,7 +5,7 @@ import uuid
 import pytest
 
 from components.evaluate import evaluate
-from components.ingest import ingest
+from components.ingest import ingest, ingest_for_pipeline
 from components.preflight import preflight
 from components.register import register
 from components.registry import champions
@@ -59,7 +59,7 @@ def trained(scenes, tmp_path_factory):
 def fleet(server, trained, monkeypatch):
     """A new registered model's plan, and a function that registers one of the trained under it."""
     monkeypatch.setenv("MLFLOW_TRACKING_URI", server[0])
-    data, models = trained
+    data, models = ingest_for_pipeline([str(trained[0].uri)], "{}"), trained[1]
     plan = preflight(
         data, f"fleet-{uuid.uuid4().hex[:6]}", ["dfpn-n"], Training(), GateSettings(floor=0.005)
     )

@@ -25,6 +25,9 @@ def test_damage_fails_the_run_and_is_never_taken_for_no_champion(fleet, server, 
     }
     promote(plan, [weak])
     shutil.copy(str(enter("untrained").model / "model.safetensors"), weights[2])
+    with pytest.raises(UserError, match=r"model\.safetensors is missing or damaged"):
+        promote(plan, [strong])
+    (weights[2].parent.parent / "check/checksums.json").unlink()
     with pytest.raises(UserError, match="cannot become champion: in a new process it finds"):
         promote(plan, [strong])
 
@@ -46,12 +49,12 @@ def test_damage_fails_the_run_and_is_never_taken_for_no_champion(fleet, server, 
 PROMOTER = """
 import os, sys, time, pathlib
 from components import promote
-from components.registry import champions, tracking
+from components.registry import champions, ledger, tracking
 from components.results import Candidate, Plan
 
 plan, candidate, fault, meeting = sys.argv[1:]
 champions.require_expected_boxes = lambda *_: None
-write, move = champions.put_if_absent, tracking.Registry.move_alias
+write, move = ledger.put_if_absent, tracking.Registry.move_alias
 
 def together(*arguments):
     pathlib.Path(meeting, str(os.getpid())).touch()
@@ -65,7 +68,7 @@ def die(*_):
 
 if "race" in fault:
     write, alone = together, write
-champions.put_if_absent = die if fault == "before the entry" else write
+ledger.put_if_absent = die if fault == "before the entry" else write
 tracking.Registry.move_alias = {
     "before the alias": die, "after the alias": lambda *a: die(move(*a))
 }.get(fault, move)
@@ -93,10 +96,10 @@ def promoter(plan, candidate, fault, meeting=""):
     ("last", "verdicts"), [("weak", ["rejected", "promoted"]), ("strong", ["promoted"] * 2)]
 )
 def test_two_promoters_that_both_saw_no_champion_leave_the_better(
-    fleet, s3, tmp_path, monkeypatch, last, verdicts
+    request, s3, tmp_path, monkeypatch, last, verdicts
 ):
     monkeypatch.setenv("DFPN_STORAGE", s3)
-    plan, enter = fleet
+    plan, enter = request.getfixturevalue("fleet")
     (meeting := tmp_path / "meeting").mkdir()
     racers = [
         (enter(name), "race, last" if name == last else "race") for name in ("weak", "strong")
