@@ -47,7 +47,9 @@ def predict(model: Path, references: Sequence[str], options: PredictOptions) -> 
     ids = dict(zip(names, image_ids(names), strict=True))
     patterns = [PATTERNS[one] for one in options.formats]
     patterns += [f"*{PICTURE_MARK}.{suffix}" for suffix in ("jpg", "mp4") if options.pictures]
-    out = options.out and OutputFolder(options.out, "predict", patterns)
+    out = options.out and OutputFolder(
+        options.out, "predict", patterns, {one.location for one in inputs}
+    )
     on_files = options.file_predictor(model)
     with ExitStack() as stack:
         write = out and stack.enter_context(

@@ -1,6 +1,7 @@
 """From what a user names as a source to the listing of its files."""
 
 import posixpath
+import re
 from http.client import HTTPException
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
@@ -11,13 +12,13 @@ from components.workspace import Workspace
 from dfpn_core.data.archives import Archive, mounted
 from dfpn_core.data.formats import LABEL_SUFFIXES
 from dfpn_core.data.formats.names import essence
-from dfpn_core.data.formats.yolo_config import YAML, names_files, settings_of
+from dfpn_core.data.formats.yolo_config import YAML, names_files, settings_of, stated_splits
 from dfpn_core.data.images import IMAGE_SUFFIXES
 from dfpn_core.data.listing import File, Folder, Listing, list_folder
 from dfpn_core.errors import UserError
 from dfpn_core.links import public_part
 from dfpn_core.location import S3_SCHEME, Location
-from dfpn_core.outputs import list_of_results
+from dfpn_core.outputs import results_in
 
 _DESCRIBING = ".json", ".xml", *YAML
 _FEW_NOTES = 3  # A README and a licence may lie beside archives without being labels.
@@ -53,15 +54,17 @@ def _without(listing: Listing, workspace: Workspace) -> Listing:
         if top.startswith(f"{listing.origin}/")
     )
     # Result files would pass for labels.
-    for folder in {
-        file.folder for file in listing.files if f"/{file.folder}".endswith("/visdrone")
-    }:
-        out = (Location(listing.origin) / folder).parent
-        if any(list_of_results(out, command).is_file() for command in ("predict", "evaluate")):
-            ours += (f"{folder}/",)
-    return listing._replace(
-        files=[f for f in listing.files if not f.path.startswith(tuple(filter(None, ours)))]
-    )
+    results = {
+        str(file)
+        for folder in {file.folder for file in listing.files}
+        if f"/{folder}".endswith("/visdrone")
+        for file in results_in((Location(listing.origin) / folder).parent)
+    }
+    ours = tuple(filter(None, ours))
+    files = [
+        f for f in listing.files if not (f.path.startswith(ours) or (results and str(f) in results))
+    ]
+    return listing._replace(files=files)
 
 
 def _described_by(place: Location, workspace: Workspace) -> Listing:
@@ -69,10 +72,14 @@ def _described_by(place: Location, workspace: Workspace) -> Listing:
     volume = (Prefix if place.is_remote else Folder)(str(place.parent))
     file = File.at(place.name, place.stamp().size, None, volume, place.name)
     roots = [place.parent, place.parent.parent][: 1 + (not essence(place.parent.name))]
+    settings = settings_of(file, File.read)
     if is_yaml := file.suffix in YAML:
-        roots = [*_stated_roots(str(settings_of(file, File.read).get("path") or ""), place), *roots]
+        roots = [*_stated_roots(str(settings.get("path") or ""), place), *roots]
+        if not place.is_remote:
+            roots = _holding([entry for _, entry in stated_splits(settings)], roots) or roots
     for root in roots:
-        root = root.parent if root.name == "images" else root  # Its labels lie beside it.
+        # Its labels lie beside the images.
+        root = Location(re.sub("/images(/[^/]+)?$", "", str(root)))
         listing = list_prefix(root) if root.is_remote else _folder_if_any(root)
         listing = _without(listing, workspace)
         if any(one.suffix in IMAGE_SUFFIXES for one in listing.files):
@@ -80,11 +87,12 @@ def _described_by(place: Location, workspace: Workspace) -> Listing:
     else:
         raise UserError(f"There are no images for {place} in {' or '.join(map(str, roots))}.")
     own = next((one for one in listing.files if str(one) == str(place)), file)
-    namers = set(names_files(listing))
+    namers = {one for one in names_files(listing) if "names" in settings or one.suffix in YAML}
     kept = (
         one
         for one in listing.files
-        if one.suffix in IMAGE_SUFFIXES or (is_yaml and one.suffix == ".txt" and one not in namers)
+        if one.suffix in IMAGE_SUFFIXES
+        or (is_yaml and one.suffix in (".txt", ".names") and one not in namers)
     )
     return Listing.of(listing.origin, listing.name, [own, *kept])
 
@@ -97,6 +105,16 @@ def _stated_roots(path: str, file: Location) -> list[Location]:
         return [Location(S3_SCHEME + posixpath.normpath(f"{file.parent}/{path}"[len(S3_SCHEME) :]))]
     bases = Path(str(file.parent)), Path(), Path(str(file.parent), "datasets"), Path("datasets")
     return list(dict.fromkeys(Location.of(base / Path(path).expanduser()) for base in bases))
+
+
+def _holding(entries: list[str], roots: list[Location]) -> list[Location]:
+    """The folder that holds all of a set's splits, if they exist and some lie outside its root."""
+    root = next(Path(str(one)) for one in roots if Path(str(one)).is_dir())
+    paths = [path for one in entries if (path := Path(posixpath.normpath(root / one))).exists()]
+    if all(path.is_relative_to(root) for path in paths):
+        return []
+    common = Path(posixpath.commonpath([one if one.is_dir() else one.parent for one in paths]))
+    return [Location.of(common)] if len(common.parts) > 2 else []
 
 
 def _folder_if_any(folder: Location) -> Listing:

@@ -3,8 +3,8 @@
 import re
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-_PASSWORD = re.compile(r"(?<=://)[^/\s]*@")
-_QUERY = re.compile(r"(https?://[^\s?#]*)\?[^\s#'\"]*", re.IGNORECASE)
+_PASSWORD = re.compile(r"(?<=://)([^/\s]*|[^/\s:\[]*:(?![0-9]+/)\S*?)@")
+_QUERY = re.compile(r"(https?://[^\s?#]*)\?[^\s#]*", re.IGNORECASE)
 
 
 def printable(text: object, *, in_lines: bool = False) -> str:

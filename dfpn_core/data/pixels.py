@@ -11,6 +11,7 @@ Pixels = NDArray[np.uint8]
 
 MOST_PIXELS = 160 * 10**6
 _PERCENTILES = 0.5, 99.5
+_LOWEST_MEANT = -9999
 _SAMPLES, _ROWS_AT_ONCE = 4 * 10**6, 256
 
 
@@ -50,7 +51,12 @@ def _range(values: NDArray[Any], valid: NDArray[np.bool_] | None) -> tuple[float
     is_known = np.isfinite(sample) & (True if valid is None else valid[::step, ::step])
     if not (sample := sample[is_known].astype(float)).size:
         return 0, 0
-    low, high = np.percentile(sample, _PERCENTILES, method="nearest")
+    # Such values mean no data, whether or not the file says so.
+    top = np.iinfo(values.dtype).max if values.dtype.kind in "iu" else 1e30
+    usual = sample[(sample != 0) & (sample > _LOWEST_MEANT) & (sample < top)]
+    low, high = np.percentile(usual if usual.size else sample, _PERCENTILES, method="nearest")
     if reach := high - low:
         sample = sample[(sample >= low - reach) & (sample <= high + reach)]
+    elif usual.size and np.ptp(usual):
+        sample = usual
     return float(sample.min()), float(sample.max())

@@ -16,6 +16,7 @@ from rasterio.errors import NodataShadowWarning, NotGeoreferencedWarning, Raster
 from dfpn_core.data.pixels import Pixels, UnreadableImageError, require_few_pixels, to_eight_bits
 
 _COLOURS = ColorInterp.red, ColorInterp.green, ColorInterp.blue
+_STRUCTURE = "IMAGE_STRUCTURE"
 
 for category in NotGeoreferencedWarning, NodataShadowWarning:
     warnings.filterwarnings("ignore", category=category)
@@ -32,10 +33,8 @@ def decode(encoded: bytes) -> Pixels:
         if raster.colorinterp[0] == ColorInterp.palette:
             colours = raster.colormap(1)
             pixels = np.array([colours[n][:3] for n in sorted(colours)], np.uint8)[values[..., 0]]
-        elif values.dtype == np.uint8:
-            pixels = values
         else:
-            pixels = _stretched(raster, bands, values)
+            pixels = _levels(raster, bands, values)
     upright = _upright(pixels, orientation(encoded))
     return np.ascontiguousarray(upright if upright.shape[2] == 3 else upright.repeat(3, axis=2))
 
@@ -71,15 +70,25 @@ def _shown_bands(raster: Any) -> list[int]:
     return [1, 2, 3] if raster.count >= 3 and ColorInterp.alpha not in meanings[:3] else [1]
 
 
+def _levels(raster: Any, bands: list[int], values: Any) -> Pixels:
+    if values.dtype != np.uint8:
+        pixels = _stretched(raster, bands, values)
+    elif bits := int(raster.tags(1, ns=_STRUCTURE).get("NBITS", 0)):
+        pixels = (values * (255 / (2**bits - 1))).round().astype(np.uint8)
+    else:
+        pixels = values
+    return 255 - pixels if raster.tags(ns=_STRUCTURE).get("MINISWHITE") == "YES" else pixels
+
+
 def _stretched(raster: Any, bands: list[int], values: Any) -> Pixels:
-    flags = raster.mask_flag_enums[bands[0] - 1]
-    if MaskFlags.all_valid in flags:
-        return to_eight_bits(values)
-    valid = np.moveaxis(raster.read_masks(bands), 0, -1) > 0
-    # What GDAL calls alpha is often near infrared, and must not blacken the picture.
-    if MaskFlags.alpha in flags:
-        is_mask = np.isin(raster.read(raster.count), (0, np.iinfo(values.dtype).max)).mean() > 0.9
-        return to_eight_bits(values, valid if is_mask else None)
+    valid = np.ones((*values.shape[:2], 1), bool)
+    if not {MaskFlags.all_valid, MaskFlags.alpha} & set(raster.mask_flag_enums[bands[0] - 1]):
+        valid = np.moveaxis(raster.read_masks(bands), 0, -1) > 0
+    if ColorInterp.alpha in raster.colorinterp:
+        alpha = raster.read(raster.colorinterp.index(ColorInterp.alpha) + 1)[..., None]
+        # What GDAL calls alpha is often near infrared, which is no mask.
+        if ((alpha == 0) | (alpha == alpha.max())).mean() > 0.9 and alpha.any():
+            valid = valid & (alpha > 0)
     return np.asarray(to_eight_bits(values, valid) * valid, np.uint8)
 
 

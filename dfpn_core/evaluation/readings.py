@@ -4,7 +4,7 @@ Programs name images by id or by file, and count classes by id, from 0 or from 1
 is taken, unless the labels show beyond doubt that another was meant.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from dfpn_core.writers import image_id
 SHARED_NAMES = "Images of this split share names, so result files cannot tell them apart."
 _IMAGES_TRIED, _BOXES_TRIED = 200, 50
 _BEYOND_DOUBT, _FEWEST_HITS = 4, 3  # Times as many boxes that agree with a label; and how many.
-_FEWEST_MISSES = 8
+_FEWEST_MISSES, _BY_CHANCE = 8, 0.02
 _NO_ROWS = np.empty((0, 6))
 
 
@@ -54,16 +54,19 @@ def interpreted(
     if chosen != usual or numbering != next(iter(_all_numberings(results, dataset, records))):
         on_note(f"In {results.path}, images go by {naming}, and classes {numbering}.")
     overlapping = len(pairs[naming][0])
-    if not overlapping and any(map(len, tables[naming])):
+    if overlapping < _BY_CHANCE * _most_overlaps(tables[naming], records):
         on_note(
-            f"No box in {results.path} lies on a label. Check that they are for these images, and "
-            "are x, y, width and height in pixels."
+            f"Hardly any box in {results.path} lies on a label. Check that they are for these "
+            "images, and are x, y, width and height in pixels."
         )
     elif overlapping >= _FEWEST_MISSES and overlapping > _BEYOND_DOUBT**2 * hits[chosen]:
         raise UserError(
             f"The boxes in {results.path} lie on labels, but hardly ever of their own class. Give "
             f"them these categories: {_listed(numberings[numbering], dataset)}."
         )
+    else:
+        for text in _confusions(*pairs[naming], numberings[numbering], dataset):
+            on_note(f"In {results.path}, {text}. Check how its classes are numbered.")
     order = np.argsort(ids := numberings[numbering])
     return [
         Detections(
@@ -141,6 +144,22 @@ def _tables(results: Results, names: Sequence[str], records: Sequence[Record]) -
         return tables
     sizes = ((*(record.image.width, record.image.height) * 2, 1, 1) for record in records)
     return [table * size for table, size in zip(tables, sizes, strict=True)]
+
+
+def _confusions(
+    categories: Floats, classes: Integers, ids: list[int], dataset: Dataset
+) -> Iterator[str]:
+    for label, id_ in enumerate(ids):
+        met = np.bincount(classes[categories == id_], minlength=len(ids))
+        if met.max() >= max(_FEWEST_MISSES, _BEYOND_DOUBT**2 * met[label]):
+            other = dataset.classes[met.argmax()]
+            yield f"category {id_} ({dataset.classes[label]}) nearly always lies on a {other}"
+
+
+def _most_overlaps(tables: Sequence[Floats], records: Sequence[Record]) -> int:
+    step = len(records) // _IMAGES_TRIED + 1
+    pairs = zip(tables[::step], records[::step], strict=True)
+    return sum(min(len(table), len(r.labels.boxes), _BOXES_TRIED) for table, r in pairs)
 
 
 def _overlaps(tables: Sequence[Floats], records: Sequence[Record]) -> tuple[Floats, Integers]:

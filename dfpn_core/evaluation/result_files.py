@@ -1,6 +1,7 @@
 """A split's detections as other programs exchange them: COCO results, or a text file an image."""
 
 import codecs
+import re
 from collections.abc import Callable, Collection, Sequence
 from itertools import chain, pairwise
 from pathlib import Path, PureWindowsPath
@@ -20,6 +21,8 @@ from dfpn_core.evaluation.readings import SHARED_NAMES, Results, interpreted
 from dfpn_core.location import Location
 from dfpn_core.writers import Result, image_ids, writing_results
 
+_FRACTIONS = re.compile(rb"\d+(\s+0\.\d+){4}")
+
 
 class _CocoResult(msgspec.Struct, gc=False):
     """There may be millions, so the collector is spared looking at them."""
@@ -29,6 +32,7 @@ class _CocoResult(msgspec.Struct, gc=False):
     bbox: tuple[float, float, float, float]
     score: float
     file_name: str | None = None
+    category_name: str | None = None
 
 
 def read_detections(
@@ -41,7 +45,11 @@ def read_detections(
     """Each record's detections. Those on the stems that ingest has `left_out` are dropped."""
     if not path.exists():
         raise UserError(f"{path} does not exist. Give COCO results, or a folder of text files.")
-    results = _from_folder(path, dataset) if path.is_dir() else _from_coco(path)
+    results = (
+        _from_folder(path, dataset)
+        if path.is_dir()
+        else _from_coco(path, dataset.classes, dataset.ids_in(records[0].split))
+    )
     if not all(np.isfinite(table).all() for table in results.rows.values()):
         raise UserError(f"{path} must hold finite numbers.")
     return interpreted(results, dataset, records, left_out, on_note)
@@ -68,7 +76,9 @@ def _from_folder(folder: Path, dataset: Dataset) -> Results:
             f"{folder} holds several result files for one image. Give one run's folder."
         )
     lines = [own[0] for own in first_lines(files, File.read)]
-    is_yolo = any(b"," not in line and len(line.split()) != 8 for line in lines)
+    is_yolo = any(
+        b"," not in line and (len(line.split()) != 8 or _FRACTIONS.match(line)) for line in lines
+    )
     results = Results(folder, {}, by_name=True, is_yolo=is_yolo)
     if is_yolo:
         for table, scores in yolo_rows.read_results(files, File.read):
@@ -86,7 +96,7 @@ def _from_folder(folder: Path, dataset: Dataset) -> Results:
     return results
 
 
-def _from_coco(file: Path) -> Results:
+def _from_coco(file: Path, classes: Sequence[str], ids: Sequence[int]) -> Results:
     try:
         results = msgspec.json.decode(
             file.read_bytes().removeprefix(codecs.BOM_UTF8), type=list[_CocoResult]
@@ -99,6 +109,9 @@ def _from_coco(file: Path) -> Results:
     values = chain.from_iterable((*one.bbox, one.score, one.category_id) for one in results)
     table = np.fromiter(values, float, 6 * len(results)).reshape(-1, 6)
     table[:, 2:4] += table[:, :2]
+    by_class = dict[str | None, int](zip(classes, ids, strict=True))
+    if all(one.category_name in by_class for one in results):  # As SAHI writes them.
+        table[:, 5] = [by_class[one.category_name] for one in results]
     images = [one.image_id for one in results]
     if by_name := bool(results) and all(one.file_name for one in results):
         files = dict.fromkeys(str(one.file_name) for one in results)

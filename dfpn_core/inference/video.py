@@ -1,5 +1,6 @@
 """Reading and writing video, as RGB frames with their times."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
@@ -37,8 +38,9 @@ def read_video(path: Path) -> Iterator[Frame]:
             stream.codec_context.thread_type = "AUTO"
             usual_s = float(1 / (stream.guessed_rate or 30))
             for packet in container.demux(stream):
-                is_broken = packet.is_corrupt if packet.size else is_broken
+                is_broken |= packet.is_corrupt
                 for frame in packet.decode():
+                    is_broken |= frame.is_corrupt
                     time = frame.time if frame.time is not None else (start or 0) + end_s
                     start = time if start is None else start
                     pixels = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
@@ -51,7 +53,9 @@ def read_video(path: Path) -> Iterator[Frame]:
         where = f"damaged after {count} frames" if count else "not a readable video, or cut short"
         raise UnreadableImageError(where) from error
     if not count or is_broken or end_s < stated_s - max(_STATED_SLACK_S, 3 * usual_s):
-        raise UnreadableImageError(f"the video is cut short: it ends after {count} frames")
+        raise UnreadableImageError(
+            f"the video is cut short or damaged: it ends after {count} frames"
+        )
 
 
 def _stated_seconds(container: Any, stream: Any, start_s: float) -> float:
@@ -67,7 +71,10 @@ def _stated_seconds(container: Any, stream: Any, start_s: float) -> float:
 
 def _has_whole_packets(path: Path) -> bool:
     """A transport stream states no length, but is made of packets of one size."""
-    return any(path.stat().st_size % size == 0 for size in (188, 192, 204))
+    with path.open("rb") as stream:
+        stream.seek(-1, os.SEEK_END)
+        length, is_padded = stream.tell() + 1, stream.read() == b"\0"
+    return is_padded or any(length % size == 0 for size in (188, 192, 204))
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Help that shows what to type after an option, where typer would show a Python type."""
 
+from functools import partial
 from typing import Any
 
 from typer.core import TyperCommand, TyperGroup
@@ -9,7 +10,7 @@ class _Plain:
     def get_params(self, context: Any) -> list[Any]:
         parameters: list[Any] = super().get_params(context)  # type: ignore[misc]
         for one in parameters:
-            one.display_type_rich = lambda ctx, text=_value_of(one): text
+            one.display_type_rich = partial(_value_of, one)
         return parameters
 
 
@@ -21,7 +22,7 @@ class Group(_Plain, TyperGroup):
     pass
 
 
-def _value_of(parameter: Any) -> str:
+def _value_of(parameter: Any, ctx: Any) -> str:
     if parameter.param_type_name == "argument" or parameter.is_flag:
         return ""
     choices = parameter.type_descriptor.choices or ()

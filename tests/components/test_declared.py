@@ -53,6 +53,8 @@ def test_a_yaml_file_that_is_the_source_is_the_only_one_and_may_lead_elsewhere(d
         ("val: images/V", "images/V"),
         ("val: valid/images", "valid/images"),
         ("val: images/v\ntest: images/x", "images/x"),
+        ("val: night/images/v", "night/images/v"),
+        ("val: ../other/images/v", "other/images/v"),
         ("val: absent.txt", "absent.txt"),
         ("val: stale.txt", "stale.txt"),
         ("val: empty.txt", "empty.txt"),
@@ -64,6 +66,27 @@ def test_a_split_that_cannot_be_found_is_refused(describe, splits_given, named):
     write(root / "empty.txt", "\n")
     with pytest.raises(UserError, match=named):
         splits(root)
+
+
+def test_splits_in_other_folders_are_obeyed(describe, tmp_path):
+    exports.ultralytics(other := tmp_path / "project/sets/other", {("val", "u"): CAR})
+    fleet, expected = other.with_name("fleet"), dict.fromkeys("pqr", "train") | {"u": "val"}
+    assert splits(describe("train: images/t\nval: ../other/images/v", "sets/fleet")) == expected
+    assert splits(describe(f"train: {fleet}/images/t\nval: {other}/images/v", "cfg")) == expected
+
+
+@pytest.mark.parametrize("writer", [exports.dota, exports.labelimg_yolo])
+def test_a_yaml_file_without_names_or_beside_dota_gives_its_splits(tmp_path, writer):
+    folders = {"train": "day", "val": "night"}
+    writer(root := tmp_path / "set", {(folders[split], stem): CAR for split, stem in SET})
+    write(root / "data.yaml", "train: day\nval: night\ntest: None\n")
+    assert splits(root) == splits(root / "data.yaml") == SPLITS
+
+
+def test_files_that_only_lie_beside_a_set_stop_nothing(tmp_path):
+    exports.coco(root := tmp_path / "set", SET)
+    write(root / "train_log.json", '{"epoch": 1}\n{"epoch": 2}\n')
+    assert splits(root) == SPLITS
 
 
 def test_roboflow_names_a_test_split_whether_it_has_one_or_not(describe):

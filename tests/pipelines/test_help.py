@@ -30,7 +30,7 @@ def test_help_shows_no_python_type(call):
 
 def test_every_command_and_option_that_a_message_names_exists():
     known = {" ".join(path): options for path, options in commands()}
-    others = {"--host", "--port", "--workers", "--no-serve-artifacts", "--namespace", "--selector"}
+    others = {"--no-serve-artifacts", "--query-gpu"}  # MLflow's and nvidia-smi's.
     folders = (Path(package.__file__).parent for package in (components, dfpn_core, pipelines))
     for file in (file for folder in folders for file in folder.rglob("*.py")):
         nodes = ast.walk(ast.parse(file.read_text()))

@@ -160,8 +160,10 @@ def test_clean_frees_only_what_nothing_needs_or_uses(call, scenes, home, s3, mon
     monkeypatch.setenv("DFPN_STORAGE", s3 if storage == "s3" else str(home))
     call("train", "--data", scenes, "--recipe=dfpn-n", *sets(*TINY, "steps=1"))
     workspace = Workspace.from_environment()
-    (workspace.runs / "notes/mine.txt").write("The user's.")
-    needed = {n for n in workspace.storage.stamps(recursive=True) if not n.startswith("cache")}
+    for theirs in "runs/notes/mine.txt", "jobs/predict-nightly/run.sh":
+        (workspace.storage / theirs).write("The user's.")
+    (weights := Location.of(home / "cache/weights/mine.pt")).write("The user's.")
+    needed = set(workspace.storage.stamps("(?!cache).*", True))
     Shards(workspace.datasets / "shards").append([EncodedImage("a", 1, 1, b"orphan")])
     (workspace.runs / f"{'a' * 16}/checkpoints/000000001.safetensors").write("x" * 100)
     (workspace.storage / "pipeline-runs/one/ended").write("")
@@ -175,10 +177,21 @@ def test_clean_frees_only_what_nothing_needs_or_uses(call, scenes, home, s3, mon
     shown = call("clean", "--json")
     assert (shown["freed_bytes"], shown["removed"], len(kinds(shown))) == (0, [], 2)
     assert call("clean", "--yes", "--json")["freed_bytes"] > 100
-    left = {n for n in workspace.storage.stamps(recursive=True) if "/sound/" not in n}
+    assert weights.is_file()
+    left = {n for n in workspace.storage.stamps("(?!cache).*", True) if "/sound/" not in n}
     assert left == {n for n in needed if "/sound/" not in n} | {
         "pipeline-runs/between-steps/plan.json"
     }
+
+
+def test_clean_keeps_the_only_copy_of_images_that_something_lacks(copy, call, real_data, tmp_path):
+    shutil.move(copy / "datasets/versions", tmp_path)
+    call("clean", "--yes")
+    shutil.move(tmp_path / "versions", copy / "datasets")
+    shard = harm(harms.cut, copy, "datasets/shards/*")
+    call("ingest", real_data / "exports/darknet-yolo")
+    call("clean", "--yes")
+    assert (copy / "datasets/damaged" / shard.name).is_file()
 
 
 def test_clean_leaves_the_cache_of_a_living_process(scenes, home):

@@ -53,10 +53,23 @@ def test_a_reused_folder_holds_only_the_new_results_and_the_users_files(
     call("predict", model.path, second, "--out", out, "--format=coco", status=2)
 
 
+def test_after_a_kill_only_each_images_own_results_are_taken_for_ours(call, model, photos):
+    call("predict", model.path, photos, "--out", photos, "--format=coco")
+    record = photos / ".dfpn-predict.json"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"files": None}))
+    (photos / "coco.json").write_text("Mine.")
+    call("predict", model.path, photos, "--out", photos)
+    assert (photos / "coco.json").read_text() == "Mine."
+    picture = min(photos.glob("*.detections.jpg"))
+    assert "in the way" in call("predict", model.path, picture, "--out", photos, status=2)
+
+
 def test_results_among_labelled_images_do_not_change_the_data(call, model, scenes, tmp_path):
     data = shutil.copytree(scenes, tmp_path / "data")
+    shutil.move(data / "test", data / "visdrone")
     version = call("ingest", data, "--json")["version"]
     call("predict", model.path, data / "val", "--out", data / "train", "--format=visdrone")
+    call("predict", model.path, data / "val", "--out", data)
     for sheet in ("sheet.jpg", "sheet.png") * 2:
         call("stats", data, "--sheet", data / "train" / sheet)
     assert call("ingest", data, "--json")["version"] == version

@@ -112,6 +112,8 @@ def test_weights_must_have_the_checksum_that_their_address_states(server):
     [
         ("ingest", "ftp://me:hunter2@localhost/a.zip"),
         ("ingest", "http://me:hunter2@127.0.0.1:9/a b.zip?key=hunter2"),
+        ("ingest", "http://127.0.0.1:9/a.zip?name=UTF-8''a.zip&key=hunter2"),
+        ("ingest", "ftp://me:a/hunter2@localhost/a.zip"),
         ("recipes", "dfpn-n", "--set", "start=https://me:hunter2@localhost/a.pth?key=hunter2"),
         ("pipeline", "submit", "--data=s3://a/b", "--set", "start=https://localhost/a?key=hunter2"),
     ],

@@ -50,9 +50,11 @@ def label_files(listing: Listing, images: Images, read: Read) -> list[File]:
 
 def _has_content(text: bytes) -> bool:
     """Whether it is whole JSON of some other kind, such as results, and more than `{}`."""
-    with suppress(msgspec.DecodeError):
-        msgspec.json.decode(text.removeprefix(codecs.BOM_UTF8), type=msgspec.Raw)
-        return b"".join(text[:64].split()) != b"{}"
+    text = text.removeprefix(codecs.BOM_UTF8)
+    for document in text, text[: 2**16].partition(b"\n")[0]:  # A log has one on each line.
+        with suppress(msgspec.DecodeError):
+            msgspec.json.decode(document, type=msgspec.Raw)
+            return b"".join(text[:64].split()) != b"{}"
     return False
 
 

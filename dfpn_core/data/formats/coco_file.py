@@ -47,10 +47,11 @@ class _Object(msgspec.Struct, gc=False):
     bbox: list[float | None] | None = None
     segmentation: msgspec.Raw = msgspec.Raw(b"null")  # Parsed only if there is no box.
     iscrowd: bool | None = None
-    ignore: bool | None = None
     attributes: dict[str, Any] | list[Any] | None = None
-    angle: float | None = None
-    rotation: float | None = None
+    # Other programs put other things under these names.
+    ignore: Any = None
+    angle: Any = None
+    rotation: Any = None
 
 
 class _Content(msgspec.Struct):
@@ -95,18 +96,23 @@ def _explained(file: File, where: str) -> Iterator[None]:
 
 
 def _row(item: _Object, places: dict[str, int], file: File) -> tuple[float, ...]:
+    is_plain = item.attributes is item.ignore is item.angle is item.rotation is None
+    category = math.nan if item.category_id is None else item.category_id
+    rest = category, places.get(str(item.image_id), math.nan), bool(item.iscrowd)
+    if is_plain:
+        return *_box(item, False, file), *rest, False
     attributes = item.attributes if isinstance(item.attributes, dict) else {}
-    box = _box(item, file)
+    angles = item.angle, item.rotation, attributes.get("angle")
+    box = _box(item, any(isinstance(one, int | float) and one for one in angles), file)
     if isinstance(degrees := attributes.get("rotation"), int | float):  # CVAT's.
         box = enclosing(box, degrees)
-    category = math.nan if item.category_id is None else item.category_id
-    is_ignored = bool(item.ignore) or attributes.get("ignore") is True
-    return *box, category, places.get(str(item.image_id), math.nan), bool(item.iscrowd), is_ignored
+    is_ignored = any(one in (1, "1", "true") for one in (item.ignore, attributes.get("ignore")))
+    return *box, *rest, is_ignored
 
 
-def _box(item: _Object, file: File) -> Sequence[float]:
+def _box(item: _Object, is_turned: bool, file: File) -> Sequence[float]:
     values = [math.nan if value is None else value for value in item.bbox or ()]
-    is_turned = bool(item.angle or item.rotation or (len(values) == 5 and values.pop()))
+    is_turned = bool((len(values) == 5 and values.pop()) or is_turned)
     if len(values) == 4 and not is_turned and (values[2] or values[3]):
         x, y, width, height = values
         return x, y, x + width, y + height
@@ -118,6 +124,8 @@ def _box(item: _Object, file: File) -> Sequence[float]:
             return around(np.hstack([np.ravel(part) for part in outlines]).astype(float).tolist())
         except (ValueError, TypeError):
             return _NO_BOX
+    if outlines and not values:
+        raise UserError(f"{file} has masks without a bbox. Export it with their boxes.")
     if is_turned:
         raise turned_by_unknown_unit(file)
     return [*values[:2], *values[:2]] if len(values) == 4 else _NO_BOX

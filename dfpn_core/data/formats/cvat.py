@@ -23,7 +23,10 @@ from dfpn_core.errors import UserError
 
 LAYOUT = "CVAT (an annotations.xml for images or for video)"
 _START = re.compile(rb"[^<]*(<[?!][^>]*>\s*)*<annotations[\s>]")
-_WITH_AREA, _WITHOUT_AREA = ("box", "polygon", "ellipse", "mask"), ("points", "polyline", "cuboid")
+_WITH_AREA, _WITHOUT_AREA = (
+    ("box", "polygon", "ellipse", "mask"),
+    ("points", "polyline", "cuboid", "skeleton"),
+)
 
 
 def label_files(listing: Listing, images: Images, read: Read) -> list[File]:
@@ -50,8 +53,8 @@ def read_labels(files: list[File], listing: Listing, images: Images, read: Read)
     index = source.collect_classes(set().union(*listed.values()), used)
     for file, own in entries.items():
         declared = frozenset(index[name] for name in listed[file]) - {REGION}
-        for entry in own:
-            split = split_of_file(entry.get("subset", "")) or split_of_file(file.stem)
+        splits = [split_of_file(one.get("subset", "")) or split_of_file(file.stem) for one in own]
+        for entry, split in zip(own, splits, strict=True):
             try:
                 image = images.named(entry.get("name", ""), file.folder, split)
             except UnpairedError as reason:
@@ -68,12 +71,16 @@ def read_labels(files: list[File], listing: Listing, images: Images, read: Read)
                     declared=declared or None,
                 )
             )
+        for split in set(filter(None, splits)) - {one.split for one in source.annotations}:
+            raise UserError(
+                f"{file} gives a {split} split, but none of its images is here. Add them."
+            )
     return source
 
 
 def _listed(tree: Element) -> Iterator[str]:
     for label in tree.iterfind("meta//labels/label"):
-        if label.findtext("type") not in ("tag", "skeleton", *_WITHOUT_AREA):
+        if label.findtext("type") not in ("tag", *_WITHOUT_AREA):
             yield composed(label.findtext("name", "").strip())
 
 

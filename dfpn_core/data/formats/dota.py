@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dfpn_core.data.formats.pairing import Images
 from dfpn_core.data.formats.source import Annotation, Read, Source, around, as_rows, text_of
 from dfpn_core.data.formats.tables import first_lines
+from dfpn_core.data.formats.yolo_config import class_names, names_files, split_lists
 from dfpn_core.data.listing import File, Listing, composed
 from dfpn_core.errors import UserError
 
@@ -35,7 +36,8 @@ def read_labels(files: list[File], listing: Listing, images: Images, read: Read)
     pairs = dict(images.pair(files, source.skip))
     objects = {file: _objects(file, read) for file in pairs}
     names = (name for own in objects.values() for _, name, _ in own.values())
-    index = source.collect_classes((), names)
+    listed = (name for file in names_files(listing) for name in class_names(file, read).values())
+    index = source.collect_classes(listed, names)
     for file, image in pairs.items():
         rows = (
             [*box, index[name], difficult, False, line]
@@ -43,6 +45,7 @@ def read_labels(files: list[File], listing: Listing, images: Images, read: Read)
         )
         split = images.split_of(image, file)
         source.annotations.append(Annotation(image, file, split, as_rows(rows)))
+    source.split_lists = split_lists(listing, images, read, source)
     return source
 
 
@@ -64,10 +67,15 @@ def _object(line: str) -> _Object | None:
     fields = _SEPARATORS.split(line.strip(" \t\r,"))
     numbers = list(map(_number, fields))
     corners = [number for number in numbers[:8] if number is not None]
-    if len(corners) < 8 or len(fields) < 9 or numbers[8] is not None:
+    if len(corners) < 8 or len(fields) < 9:
         return None
-    name = fields[8:] if numbers[-1] is None else fields[8:-1]
-    return around(corners), composed(" ".join(name)), bool(numbers[-1])
+    # A class may be called by a number; but YOLO's fractions are all small.
+    is_foreign = len(fields) > 10 or max(corners[1:]) <= 2 or "." in fields[8] or "," in line
+    if numbers[8] is not None and is_foreign:
+        return None
+    is_rated = len(fields) > 9 and numbers[-1] is not None
+    name = fields[8:-1] if is_rated else fields[8:]
+    return around(corners), composed(" ".join(name)), is_rated and bool(numbers[-1])
 
 
 def _number(text: str) -> float | None:

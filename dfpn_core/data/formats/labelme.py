@@ -20,7 +20,7 @@ class _Shape(BaseModel, coerce_numbers_to_str=True):
     shape_type: str | None = None
     group_id: int | str | None = None
     flags: dict[str, bool] | None = None
-    difficult: bool = False
+    difficult: bool | None = None
 
     @property
     def name(self) -> str:
@@ -70,7 +70,7 @@ def read_labels(files: list[File], listing: Listing, images: Images, read: Read)
         rows = []
         for number, (first, *others) in objects[file].items():
             box = around([value for part in (first, *others) for value in part.outline])
-            is_difficult = first.difficult or bool((first.flags or {}).get("difficult"))
+            is_difficult = bool(first.difficult or (first.flags or {}).get("difficult"))
             rows.append([*box, index[first.name], is_difficult, False, number])
         width, height = parsed[file].imageWidth, parsed[file].imageHeight
         size = (width, height) if width and height else None

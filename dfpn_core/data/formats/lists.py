@@ -43,7 +43,9 @@ class SplitLists:
 
     def read(self, file: File, split: Split, read: Read, scope: str, is_stated: bool) -> None:
         """`scope` is the folder of its set. Unless it `is_stated` to be a list, it may be none."""
-        images, lines = [], list(filter(str.strip, text_of(file, read).splitlines()))
+        is_list = is_stated or is_split_word(file.stem)  # Or it may be anyone's notes.
+        text = text_of(file, read) if is_list else read(file).decode("utf-8-sig", "replace")
+        images, lines = [], list(filter(str.strip, text.splitlines()))
         for line in lines:
             with suppress(UnpairedError):  # Lists outlive deleted images.
                 images.append(self._images.named(line, scope, split))

@@ -1,12 +1,14 @@
 """What goes with YOLO's label files: class names, and Ultralytics' or Darknet's splits."""
 
+import re
 from collections.abc import Container, Iterator
+from posixpath import commonpath, normpath
 from typing import Any
 
 import yaml
 
 from dfpn_core.data.formats.lists import SplitLists, without_alternatives
-from dfpn_core.data.formats.names import essence, is_split_word, split_of_file
+from dfpn_core.data.formats.names import is_split_word, split_of_file
 from dfpn_core.data.formats.pairing import Images
 from dfpn_core.data.formats.source import Read, Source, text_of
 from dfpn_core.data.listing import File, Listing, composed
@@ -14,6 +16,8 @@ from dfpn_core.data.records import Split
 from dfpn_core.errors import UserError
 
 YAML = (".yaml", ".yml")
+_SET_KEY = re.compile(rb"names|^(\xef\xbb\xbf)?(nc|train):", re.MULTILINE)
+_NOTHING = "", "null", "None", "~"
 
 
 def names_files(listing: Listing) -> list[File]:
@@ -41,14 +45,23 @@ def class_names(file: File, read: Read) -> dict[int, str]:
 
 
 def settings_of(file: File, read: Read) -> dict[str, Any]:
-    if file.suffix not in YAML or b"names" not in read(file).replace(b"\0", b""):
-        return {}  # A camera's calibration, for example.
+    """Empty for a file about something else, such as a camera's calibration."""
+    if file.suffix not in YAML or not _SET_KEY.search(read(file).replace(b"\0", b"")):
+        return {}
     try:
         # Every value stays text: a class may be called 010 or no.
         settings = yaml.load(text_of(file, read), yaml.BaseLoader)
     except yaml.YAMLError as error:
         raise UserError(f"{file} is not valid YAML: {error}") from error
     return settings if isinstance(settings, dict) else {}
+
+
+def stated_splits(settings: dict[str, Any]) -> Iterator[tuple[Split, str]]:
+    """Each folder, list or image that it gives."""
+    for key, stated in settings.items():
+        if is_split_word(key) and (split := split_of_file(key)) and not isinstance(stated, dict):
+            entries = [stated] if isinstance(stated, str) else stated
+            yield from ((split, str(one)) for one in entries if one not in _NOTHING)
 
 
 def split_lists(listing: Listing, images: Images, read: Read, source: Source) -> SplitLists:
@@ -61,26 +74,32 @@ def split_lists(listing: Listing, images: Images, read: Read, source: Source) ->
 
     by_path = {image.path: image for image in images.all}
     known, placed = folders | texts.keys() | by_path.keys(), False
-    for file in (file for file in listing.files if file.suffix in YAML):
-        settings = settings_of(file, read)
-        root = _resolve(str(settings.get("path") or ""), [file.folder], folders) or file.folder
-        for split, entry in _entries(settings) if "names" in settings else ():
-            path, placed = _resolve(entry, [root, file.folder], known), True
+    for file in listing.files:
+        stated = list(stated_splits(settings := settings_of(file, read)))
+        (root,) = _resolved([top := str(settings.get("path") or "")], [file.folder], folders)
+        paths = _resolved([entry for _, entry in stated], [root or file.folder, file.folder], known)
+        if not (stated and ({"names", "nc"} & settings.keys() or any(paths))):
+            continue
+        if root is None and not f"{listing.origin}/{file.folder}".strip("/").endswith(
+            tuple(_parts(top)[-1:]) or ""
+        ):
+            source.notes.append(f"{file} has the path '{top}', and its splits are found beside it.")
+        scope, placed = file.folder if root is None else root, True
+        scope = commonpath([scope, *filter(None, paths)])  # They are one set, wherever they lie.
+        for (split, entry), path in zip(stated, paths, strict=True):
             if path in texts:
-                lists.read(texts[path], split, read, root, is_stated=True)
+                lists.read(texts[path], split, read, scope, is_stated=True)
             elif path in by_path:
-                lists.add([by_path[path]], split, root)
+                lists.add([by_path[path]], split, scope)
             elif path is not None:
                 below = (i for i in images.all if i.path.startswith(f"{path}/".lstrip("/")))
-                lists.add(below, split, root)
-            elif (
-                "roboflow" in settings and split != "train"
-            ):  # It names all three, whatever it has.
+                lists.add(below, split, scope)
+            elif "roboflow" in settings and split != "train":  # It always names all three.
                 source.notes.append(f"{file} names a {split} split, and the export has none.")
             else:
                 raise UserError(
                     f"{file} gives '{entry}' as {split}, and {listing.origin} has no images there. "
-                    "Correct or remove that line. If its `path:` leads elsewhere, give the file "
+                    "Correct or remove that line. If it leads out of this folder, give the file "
                     "itself as the source."
                 )
     if not placed:
@@ -91,22 +110,24 @@ def split_lists(listing: Listing, images: Images, read: Read, source: Source) ->
     return lists
 
 
-def _entries(settings: dict[str, Any]) -> Iterator[tuple[Split, str]]:
-    for key, stated in settings.items():
-        if is_split_word(key) and (split := split_of_file(key)):
-            entries = [stated] if isinstance(stated, str) else stated
-            yield from ((split, str(one)) for one in entries if one not in ("", "null", "~"))
+def _resolved(entries: list[str], bases: list[str], known: Container[str]) -> list[str | None]:
+    """Where each is here. They may begin with another machine's folders, if all with the same."""
+
+    def found(entry: str, start: list[str] | None) -> str | None:
+        if start is None:
+            ends = [composed(entry).replace("\\", "/")]
+        else:
+            parts = _parts(entry)
+            ends = ["/".join(parts[len(start) :])] if parts[: len(start)] == start else []
+            ends = [end for end in ends if end or not parts]
+        tries = (normpath(f"./{base}/{end}") for end in ends for base in (*bases, ""))
+        return next((p for path in tries if (p := "" if path == "." else path) in known), None)
+
+    first = _parts(entries[0]) if entries else []
+    starts = None, *(first[:length] for length in range(len(first) or 1))
+    readings = ([found(entry, start) for entry in entries] for start in starts)
+    return min(readings, key=lambda paths: paths.count(None))
 
 
-def _resolve(entry: str, bases: list[str], known: Container[str]) -> str | None:
-    """The longest end of `entry` that exists here. Its start is often another machine's."""
-    parts = [part for part in composed(entry).replace("\\", "/").split("/") if part.strip(".")]
-    ends = ["/".join(parts[start:]) for start in range(len(parts))] or [""]
-    # Of `valid/images`, the `images` alone would be another split's.
-    ends = [end for end in ends if end == ends[0] or essence(end) or not _names_split(parts)]
-    tries = (f"{base}/{end}".strip("/") for end in ends for base in (*bases, ""))
-    return next((path for path in tries if path in known), None)
-
-
-def _names_split(parts: list[str]) -> bool:
-    return any(map(is_split_word, parts[-2:]))
+def _parts(entry: str) -> list[str]:
+    return [part for part in composed(entry).replace("\\", "/").split("/") if part.strip(".")]

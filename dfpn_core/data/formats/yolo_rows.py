@@ -21,7 +21,7 @@ def read_labels(files: Sequence[File], read: Read, has_points: bool) -> Iterator
     for table in read_tables(files, read, layout):
         if _has_angles(table):
             raise turned_by_unknown_unit(table.file_of(np.isfinite(table.values[:, _EXTRA])))
-        if (doubts := table.values[:, _DOUBT] == 1).sum() > len(doubts) / 2:
+        if (doubts := table.values[:, _DOUBT] == 1).sum() > len(doubts) / 5:
             raise UserError(
                 f"The lines of {table.file_of(doubts)} look like boxes with keypoints, not like "
                 "outlines. Say so with `kpt_shape` in a data.yaml that has the `names`."
@@ -32,7 +32,7 @@ def read_labels(files: Sequence[File], read: Read, has_points: bool) -> Iterator
 def read_results(files: Sequence[File], read: Read) -> Iterator[tuple[Table, Floats]]:
     """What Ultralytics' `save_txt` writes, and each row's score."""
     for table in read_tables(files, read, Layout(_EXPECTED, None, 6, _result)):
-        if (lacking := np.isnan(scores := table.values[:, _EXTRA])).any():
+        if (lacking := ~((scores := table.values[:, _EXTRA]) <= 1)).any():
             raise UserError(
                 f"{table.file_of(lacking)} has boxes without scores, which AP needs. Predict again "
                 "with save_conf=True."
@@ -56,22 +56,25 @@ def _row(line: str) -> list[float]:
         raise ValueError(line)
     if len(values) < 6 or _has_visible_points(values):
         return [label, *values[:4], values[4] if len(values) == 5 else np.nan, False]
-    outline = values[: len(values) // 2 * 2]
-    x1, y1, x2, y2 = around(outline)
-    box = (x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1
-    return [label, *box, np.nan, _may_be_points(outline)]
+    return [label, *_box_around(values), np.nan, _are_points(values, 2) or _are_points(values, 3)]
 
 
 def _result(line: str) -> list[float]:
-    """The score follows the box, the outline or the keypoints, and a track may follow that."""
-    *rest, last = numbers = line.split()
-    if len(numbers) == 7 or (len(numbers) == 11 and float(last).is_integer()):
-        *rest, last = rest
-    is_scored = len(rest) > 4 and (len(rest) % 2 or len(rest) % 3 == 2)
-    return [
-        *_row(" ".join(rest if is_scored else numbers))[:5],
-        float(last) if is_scored else np.nan,
-    ]
+    """The score follows the box, the keypoints or the outline, and a track may follow that."""
+    label, *values = map(float, line.split())
+    if len(values) < 4:
+        raise ValueError(line)
+    if len(values) > 4 and values[-1].is_integer() and values[-1] >= 1 + (len(values) == 5):
+        values.pop()
+    has_points = _are_points(values[:-1], 3) or _are_points(values, 3)
+    is_scored = len(values) % 3 == 2 if has_points else len(values) % 2
+    box = values[:4] if has_points or len(values) < 6 else _box_around(values)
+    return [label, *box, values[-1] if is_scored else np.nan]
+
+
+def _box_around(values: list[float]) -> list[float]:
+    x1, y1, x2, y2 = around(values[: len(values) // 2 * 2])
+    return [(x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1]
 
 
 def _has_visible_points(values: list[float]) -> bool:
@@ -81,12 +84,19 @@ def _has_visible_points(values: list[float]) -> bool:
     return len(values) % 3 == 1 and flags <= {0, 1, 2} and is_inside
 
 
-def _may_be_points(values: list[float]) -> bool:
-    """Taking the first four for a box: whether the rest lie in it, and its size does not."""
+def _are_points(values: list[float], numbers_each: int) -> bool:
+    """Taking the first four for a box: whether keypoints that follow would lie in it."""
+    if len(values) < 4 + numbers_each or (len(values) - 4) % numbers_each:
+        return False
     x, y, width, height = values[:4]
-    points = zip(values[2::2], values[3::2], strict=True)
-    size, *others = (abs(u - x) <= 0.6 * width and abs(v - y) <= 0.6 * height for u, v in points)
-    return all(others) and not size
+
+    def is_inside(u: float, v: float) -> bool:
+        return abs(u - x) <= 0.6 * width and abs(v - y) <= 0.6 * height
+
+    points = list(zip(values[4::numbers_each], values[5::numbers_each], strict=True))
+    # An outline's second corner is near its first, and would lie in that box too.
+    is_size = not is_inside(width, height)
+    return is_size and all(point == (0, 0) or is_inside(*point) for point in points)
 
 
 def _has_angles(table: Table) -> bool:

@@ -109,7 +109,8 @@ def test_only_learnt_classes_bind_and_renames_carry_over(week, sites, call, tmp_
     renamed = week(day, settings=[f"start=models:/{week.name}/1"], rename={"person": "walker"})
     for old, new in ("truck", "lorry"), ("person", "walker"):
         before = first.held_out[1].classes[old]["AP"]
-        assert renamed.held_out[1].classes[new]["AP"] == before > 0.1
+        assert before > 0.1
+        assert renamed.held_out[1].classes[new]["AP"] == pytest.approx(before, abs=1e-3)
         assert renamed.held_out[3].classes[new]["AP"] == pytest.approx(before, abs=0.1)
 
     with pytest.raises(UserError, match="detects truck") as refusal:

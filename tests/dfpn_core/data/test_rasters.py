@@ -92,6 +92,33 @@ def test_near_infrared_that_is_marked_as_alpha_changes_nothing(depth):
     )
 
 
+@pytest.mark.parametrize(
+    ("depth", "border"), [("uint16", 0), ("float32", -9999), ("float32", -3e38)]
+)
+def test_a_border_that_the_file_does_not_declare_costs_no_contrast(depth, border):
+    bands = (8000 + SCENE[:1]).astype(depth)
+    inside = decode(tiff(bands))[:, 6:]
+    bands[..., :6] = border
+    assert np.array_equal(decode(tiff(bands))[:, 6:], inside)
+
+
+def test_a_marked_alpha_band_masks_whatever_its_place_and_scale():
+    bands = (8000 + SCENE).astype("uint16")
+    bands[5], inside = 255, decode(tiff(bands[:3]))[:, 6:]
+    bands[:5, :, :6], bands[5, :, :6] = 100, 0
+    with rasterio.MemoryFile() as file:
+        with file.open("GTiff", 56, 40, 6, dtype="uint16") as raster:
+            raster.colorinterp = [*raster.colorinterp[:5], rasterio.enums.ColorInterp.alpha]
+            raster.write(bands)
+        assert np.array_equal(decode(file.read())[:, 6:], inside)
+
+
+def test_few_bits_and_white_as_zero():
+    levels = (SCENE[:1] // 16).astype("uint8")
+    assert np.array_equal(decode(tiff(levels, nbits=4))[..., 0], 17 * levels[0])
+    assert np.array_equal(decode(tiff(levels, photometric="miniswhite"))[..., 0], 255 - levels[0])
+
+
 def test_bands_that_are_marked_with_their_colours_are_taken_by_them():
     with rasterio.MemoryFile() as file:
         with file.open("GTiff", 56, 40, 5, dtype="uint8") as raster:

@@ -79,6 +79,14 @@ def test_a_file_name_decides(ap):
     assert ap(results(1, file_name="C:\\val\\{}.jpg")[:2]) == pytest.approx(21 / 101)
 
 
+def test_a_category_name_decides(ap):
+    found = results(1, by_id=True)
+    named = [
+        one | {"category_id": 1, "category_name": CLASSES[one["category_id"] - 1]} for one in found
+    ]
+    assert (ap(named), ap.notes) == (1, [])
+
+
 def test_classes_that_are_nearly_all_wrong_are_refused(ap):
     swapped = [one | {"category_id": 5 - one["category_id"]} for one in results(1, by_id=True)]
     swapped += [swapped[0] | {"category_id": 3, "score": 0.1}]
@@ -88,7 +96,7 @@ def test_classes_that_are_nearly_all_wrong_are_refused(ap):
 
 def test_boxes_that_lie_on_nothing_are_mentioned(ap):
     assert ap([one | {"bbox": [0.1, 0.1, 0.2, 0.2]} for one in results(1, by_id=True)]) == 0
-    assert "No box" in ap.notes[0]
+    assert "Hardly any box" in ap.notes[0]
 
 
 def test_detections_on_images_that_were_left_out_are_dropped(ap):
@@ -98,11 +106,11 @@ def test_detections_on_images_that_were_left_out_are_dropped(ap):
         ap(found)
 
 
-@pytest.mark.parametrize("tail", [" 0.8", " 0.8 12", ""])
+@pytest.mark.parametrize("tail", [" 0.8", " 0.8 12", "", " 12"])
 def test_ultralytics_text_files(ap, tmp_path, tail):
     for name, own in VAL.items():
         write(tmp_path / f"labels/{name}.txt", exports.yolo_rows(own).replace("\n", f"{tail}\n"))
-    if tail:
+    if "0.8" in tail:
         assert (ap(tmp_path / "labels"), ap.notes) == (1, [])
     else:
         with pytest.raises(UserError, match="save_conf=True"):

@@ -81,7 +81,7 @@ def test_what_is_not_an_image_is_refused(predictor, image):
     ("name", "content", "message"),
     [
         ("model.safetensors", "cut", "damaged"),
-        ("model.json", "{", "not a whole model folder"),
+        ("model.json", "{", "model.json is missing or damaged"),
         ("model.json", '{"format": 99}', "Upgrade dfpn"),
     ],
 )
