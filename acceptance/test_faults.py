@@ -147,7 +147,7 @@ def live_jobs(cluster):
     return [name for name, job in cluster.jobs().items() if job["status"] in ("PENDING", "RUNNING")]
 
 
-def test_a_job_that_nobody_watches_checkpoints_and_stops_and_ctrl_c_stops_it_at_once(
+def test_a_job_that_nobody_watches_checkpoints_and_stops_and_so_does_one_that_is_signalled(
     cluster, scenes
 ):
     environment = cluster.environment() | {
@@ -162,6 +162,7 @@ def test_a_job_that_nobody_watches_checkpoints_and_stops_and_ctrl_c_stops_it_at_
     with Command(*training(scenes, 10**5, workers=1), **environment) as command:
         command.wait_for(lambda: starts(command))
     assert (starts(command), live_jobs(cluster)) == ([(saved, 1)], [])
+    assert max(checkpointed(cluster, environment)) > saved
     wait_until(
         lambda: (
             not cluster.head.processes("RayTrainWorker")

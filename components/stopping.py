@@ -3,6 +3,7 @@
 The workers may be other processes on other machines, so the request is a file in storage.
 """
 
+import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -38,7 +39,7 @@ class Stop(NamedTuple):
             return
         before = {n: signal.getsignal(n) for n in _SIGNALS if signal.getsignal(n) != signal.SIG_IGN}
         received: list[int] = []
-        timer = threading.Timer(GRACE_S, lambda: signal.raise_signal(received[0]))
+        timer = threading.Timer(GRACE_S, lambda: os.kill(os.getpid(), received[0]))
 
         def restore() -> None:
             for number, handler in before.items():

@@ -63,7 +63,7 @@ def test_a_trial_is_stopped_only_by_rivals_at_the_same_epoch_after_its_onset(
     dataset, tmp_path, epoch, state, last_step
 ):
     for rival in "ab":
-        Location.of(tmp_path / f"rungs/{epoch}/{rival}").write("0.9")
+        Location.of(tmp_path / f"rungs/{epoch}/{rival}.score").write("[0.9]")
     trial, _ = run(dataset, tmp_path, "trial", "level_supervision.onset_epoch=6", rungs=(6, 7, 9))
     assert trial.end().state == state
     assert trial.end().last_step == last_step
