@@ -36,8 +36,9 @@ secrets:
 demo: install
 	$(BIN)/dfpn run
 
+# Most of the time is processes starting, so two tests on a thread each beat one on all.
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadgroup --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check

@@ -14,12 +14,13 @@ import pytest
 from components.registry import champions
 from components.registry.tracking import Registry
 from components.stopping import StoppedError
+from dfpn_core.data.scenes import write_scenes
 from dfpn_core.errors import UserError
 from dfpn_core.hashing import file_hash
 from pipelines.cli.main import main
 from tests.harms import HARMS, litter
 from tests.homes import barely_from, week
-from tests.support import TINY, finish, ingested, sets, tiny_job
+from tests.support import TINY, dfpn, finish, ingested, sets, tiny_job
 
 CHAMPION = "models:/dfpn@champion"
 LOST = "steps=4", "seed=7"
@@ -31,7 +32,7 @@ KINDS = {
     "datasets/versions/*": "version gate evaluate",
     "datasets/sources/*.json": "ingest",
     "datasets/sources/*.parquet": "relabel",
-    "datasets/places/*/*": "relabel",
+    "datasets/places/*/*": "resplit",
     "cache/images/*": "resume",
     "cache/models/*/model.safetensors": "pull predict gate",
     "cache/models/*/*.json": "pull gate",
@@ -73,15 +74,19 @@ class Readers:
     def __init__(self, scenes, model):
         self.scenes, self.model, self.data_version = scenes, model, None
 
-    def _weights(self, verb, *settings):
-        result = command(verb, "--data", self.scenes, "--recipe=dfpn-n", *sets(*settings))
-        return file_hash(Path(result["model"], "model.safetensors")), result
+    def _weights(self, *settings):
+        result = command("train", "--data", self.scenes, "--recipe=dfpn-n", *sets(*settings))
+        return file_hash(Path(result["model"], "model.safetensors"))
 
     def ingest(self, home):
         return command("ingest", self.scenes)["version"]
 
     def relabel(self, home):
         return command("ingest", self.scenes, "--rename=car=van")["version"]
+
+    def resplit(self, home):
+        """A source whose val was made in two steps, which one step would make otherwise."""
+        return command("ingest", self.grown, "--rename=car=van")["version"]
 
     def evaluate(self, home):
         return command("evaluate", "--data", self.scenes, "--model", self.model.path)
@@ -90,14 +95,22 @@ class Readers:
         return command("evaluate", "--data", self.data_version, "--model", self.model.path)
 
     def train(self, home):
-        return self._weights("train", *barely_from(self.model))[0]
+        return self._weights(*barely_from(self.model))
 
     def resume(self, home):
-        return self._weights("train", *TINY, *LOST)[0]
+        return self._weights(*TINY, *LOST)
 
     def tune(self, home):
-        weights, result = self._weights("tune", *TINY, SEARCH)
-        return weights, Path(result["recipe"]).read_text()
+        # Apart, since a process can start Ray only once.
+        process = dfpn(
+            "tune", "--data", self.scenes, "--recipe=dfpn-n", *sets(*TINY, SEARCH), "--json"
+        )
+        if process.returncode == 2:
+            raise UserError(process.stderr)
+        result = json.loads(process.stdout)
+        return file_hash(Path(result["model"], "model.safetensors")), Path(
+            result["recipe"]
+        ).read_text()
 
     def clean(self, home):
         return len(command("clean")["removed"])
@@ -151,6 +164,13 @@ def whole(scenes, tmp_path_factory):
         patch.setenv("DFPN_HOME", str(home := folder / "home"))
         patch.setattr(champions, "require_expected_boxes", lambda *_: None)
         readers.data_version = readers.ingest(home)
+        write_scenes(folder / "pool", {"train": 60})
+        (grown := folder / "grown").mkdir()
+        for pattern in "*-003?.*", "*-00[45]?.*":
+            for file in folder.glob(f"pool/train/{pattern}"):
+                shutil.copy(file, grown)
+            command("ingest", grown)
+        readers.grown = grown
         for seed in 0, 1:
             week(scenes, [*barely_from(readers.model), f"seed={seed}"])
         champions.Champions(Registry(), "dfpn").force(2, "To have a history.")
@@ -199,6 +219,8 @@ def test_damage(whole, home, kind, harm):
         except UserError as error:
             result = error
         if isinstance(result, UserError) and harm is not litter:
-            assert any(file.stem in str(result) for file in files), name
+            is_folder_lost = not any(files[0].parent.glob("*.*"))
+            names = [files[0].parent.name] * is_folder_lost + [file.stem for file in files]
+            assert any(one in str(result) for one in names), name
         else:
             assert result == result_of(name), name

@@ -23,7 +23,7 @@ def test_ingest(call, scenes):
         assert call("ingest", name, "--json")["splits"] == data["splits"]
     merged = call("ingest", scenes, "--rename", "truck=car", "--ignore", "person")
     assert ": car\n" in merged
-    assert "Grouped by the image: 0 val and 0 test" in merged
+    assert "4 val and 24 test images may share a flight with train" in merged
 
 
 def test_stats(call, scenes, tmp_path):
@@ -134,7 +134,7 @@ def test_evaluate_reads_result_files(call, dataset, tmp_path):
         ("run --minutes 1 --set steps=5", "Give one of them"),
         ("train --data SCENES --workers 9999", "at most"),
         ("evaluate --data SCENES", "either --model or --detections"),
-        ("evaluate --data SCENES --model nowhere", "not a whole model folder"),
+        ("evaluate --data SCENES --model nowhere", "not a model folder"),
         ("predict MODEL nowhere.jpg", "does not exist"),
         ("pipeline compile --out graph.txt", ".yaml"),
     ],

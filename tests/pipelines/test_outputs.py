@@ -8,6 +8,8 @@ from PIL import Image
 
 from tests.support import dfpn, write_image
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def photos(scenes, tmp_path):

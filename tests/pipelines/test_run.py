@@ -69,8 +69,9 @@ def test_a_signal_ends_every_process_of_a_run_and_repeating_it_resumes(
         "DFPN_WEBHOOK_URL": webhook.url,
     }
     with Command(*arguments, **environment) as command:
-        sign = "/checkpoints/" if number == signal.SIGKILL else "/listening"
-        command.wait_for(lambda: any(sign in key for key in minio.keys(s3)))
+        command.wait_for(lambda: "from step" in command.said)
+        if number == signal.SIGKILL:
+            command.wait_for(lambda: any("/checkpoints/" in key for key in minio.keys(s3)))
         command.process.send_signal(number)
         assert command.process.wait() in (128 + number, -number)
     wait_until(lambda: not processes_of(home))
