@@ -6,6 +6,8 @@ The workers may be other processes on other machines, so the request is a file i
 import os
 import signal
 import threading
+import time
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from types import FrameType
@@ -16,6 +18,7 @@ from dfpn_core.errors import UserError
 from dfpn_core.location import Location
 
 GRACE_S = 60
+_ASKED = "asked"
 _SIGNALS = signal.SIGINT, signal.SIGTERM
 _POLL_S, _REMOTE_POLL_S = 0.1, 2.0
 
@@ -39,7 +42,18 @@ class Stop(NamedTuple):
             return
         before = {n: signal.getsignal(n) for n in _SIGNALS if signal.getsignal(n) != signal.SIG_IGN}
         received: list[int] = []
-        timer = threading.Timer(GRACE_S, lambda: os.kill(os.getpid(), received[0]))
+        ended, once = threading.Event(), threading.Lock()
+
+        def pass_on() -> None:
+            if once.acquire(blocking=False):
+                os.kill(os.getpid(), received[0])
+
+        def pass_on_once_saved() -> None:
+            deadline = time.monotonic() + GRACE_S
+            while self._has_listeners() and time.monotonic() < deadline:
+                if ended.wait(_POLL_S):
+                    return
+            pass_on()
 
         def restore() -> None:
             for number, handler in before.items():
@@ -47,49 +61,54 @@ class Stop(NamedTuple):
 
         def handle(number: int, frame: FrameType | None) -> None:
             restore()  # A second signal ends the command at once.
-            if not self._ask():
-                signal.raise_signal(number)
             received.append(number)
-            timer.start()
+            if self._has_listeners():
+                note("Saving a checkpoint. Ctrl-C again stops without it.")
+                with suppress(UserError):
+                    (self.folder / _ASKED).write("")
+            threading.Thread(target=pass_on_once_saved).start()
 
-        (self.folder / "asked").remove()
+        self.folder.remove()
         for number in before:
             signal.signal(number, handle)
         try:
             yield
         finally:
-            timer.cancel()
+            ended.set()
             restore()
-            with suppress(UserError):
+            with suppress(UserError, OSError):
                 self.folder.remove()
             if received:
-                signal.raise_signal(received[0])
+                pass_on()
 
     @contextmanager
     def listening(self) -> Iterator[threading.Event]:
-        """For the leading worker, from its first step. The event is set once it is asked."""
+        """For a leading worker, while it has something to save. The event is set if it is asked."""
         asked, ended = threading.Event(), threading.Event()
+        own = self.folder / f"{uuid.uuid4().hex}.listening"
+
+        def look() -> None:
+            with suppress(UserError, OSError):
+                if _ASKED in (names := self.folder.stamps()):
+                    asked.set()
+                if own.name not in names:  # A command that attaches clears the folder.
+                    own.write("")
 
         def listen() -> None:
             while not ended.wait(_REMOTE_POLL_S if self.folder.is_remote else _POLL_S):
-                with suppress(UserError):
-                    if (self.folder / "asked").is_file():
-                        asked.set()
+                look()
 
-        with suppress(UserError):
-            (self.folder / "listening").write("")
+        look()
         (listener := threading.Thread(target=listen)).start()
         try:
             yield asked
         finally:
             ended.set()
             listener.join()
+            with suppress(UserError):
+                own.remove()
 
-    def _ask(self) -> bool:
-        """Whether there is anything to save."""
+    def _has_listeners(self) -> bool:
         with suppress(UserError, OSError):
-            if (self.folder / "listening").is_file():
-                (self.folder / "asked").write("")
-                note("Saving a checkpoint. Ctrl-C again stops without it.")
-                return True
+            return bool(self.folder.files(r".*\.listening"))
         return False

@@ -48,7 +48,8 @@ def perform(work: Work, team: Team) -> None:
     report, lease, problem = ProgressReporter(work.task), own_lease(), None
     try:
         cache = Workspace.from_environment().cache
-        with closing(work.steps(team, cache)) as steps, ExitStack() as stack:
+        # In this order, since closing the steps saves the checkpoint that is listened for.
+        with ExitStack() as stack, closing(work.steps(team, cache)) as steps:
             for count, progress in enumerate(steps if team.leads else ()):
                 if count == 0:
                     asked = stack.enter_context(work.stop.listening())
@@ -75,7 +76,7 @@ def _under_ray_train(work: Work, shape: Shape, scratch: Path) -> None:
 
     from components.cluster.rendezvous import ClusterRendezvous, FileRendezvous
 
-    last_word = work.folder / f".last-word-{uuid.uuid4().hex}"
+    last_word = work.stop.folder / f".last-word-{uuid.uuid4().hex}"
 
     def worker() -> None:
         enter_worker()
