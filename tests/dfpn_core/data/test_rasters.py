@@ -78,7 +78,7 @@ def test_stuck_pixels_cost_no_contrast_and_tiny_warm_objects_keep_theirs(kind):
     counts = np.random.default_rng(0).integers(8000, 8101, (100, 100), np.uint16)
     counts[50, 50:53] = 8130, 8140, 8170
     expected = (counts - 8000) * 1.5
-    counts[0, :20], counts[99, 99], expected[0, :20], expected[99, 99] = 0, 65535, 0, 255
+    counts[0, :20], counts[99, 99], expected[0, :20], expected[99, 99] = 3, 16383, 0, 255
     pixels = decode(cv2.imencode(f".{kind}", counts)[1].tobytes())
     assert np.abs(pixels - expected[..., None]).max() <= 0.5
 
