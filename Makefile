@@ -36,9 +36,8 @@ secrets:
 demo: install
 	$(BIN)/dfpn run
 
-# Most of the time is processes starting, so two tests on a thread each beat one on all.
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadgroup --no-loadscope-reorder
+	$(BIN)/pytest -m 'not acceptance'
 
 lint: install
 	$(BIN)/ruff check
@@ -48,7 +47,7 @@ lint: install
 
 # Choose a part with, for example: make acceptance ONLY=wheel
 acceptance: install
-	$(BIN)/pytest acceptance -k '$(ONLY)' --capture=no
+	$(BIN)/pytest acceptance tests -m acceptance -k '$(ONLY)' --capture=no
 
 # Needs uv. Add UPGRADE=--upgrade to move the pins.
 constraints:

@@ -6,24 +6,6 @@ import pytest
 from pipelines.cli.main import main
 from tests.support import finish, ingested, tiny_job
 
-# Tests that share costly fixtures or this machine's network run in one process; the longest first.
-GROUPS = {
-    "network": ("test_cluster", "test_empty_cluster", "test_aws", "tests/infra"),
-    "runs": ("pipelines/test_run",),
-    "registry": ("components/registry",),
-}
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    def group_of(item):
-        file = item.nodeid.partition("::")[0]
-        return next((name for name, parts in GROUPS.items() if any(p in file for p in parts)), file)
-
-    for item in items:
-        item.add_marker(pytest.mark.xdist_group(group_of(item)))
-    items.sort(key=lambda item: [*GROUPS, group_of(item)].index(group_of(item)))
-
 
 @pytest.fixture(scope="session")
 def dataset(scenes, tmp_path_factory):

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Callable
 from itertools import count
-from typing import Any, TypeVar, get_type_hints
+from typing import TYPE_CHECKING, Any, TypeVar, get_type_hints
 
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
@@ -17,6 +17,9 @@ from components.events import note
 from components.workspace import JOB_VARIABLE, Workspace
 from dfpn_core.errors import UserError
 from dfpn_core.location import Location
+
+if TYPE_CHECKING:
+    from components.cluster.jobs_api import JobsApi
 
 Result = TypeVar("Result")
 
@@ -38,20 +41,21 @@ def heavy(
     workspace = Workspace.from_environment()
     if not workspace.cluster:
         return function(**arguments)
+    from components.cluster.jobs_api import JobsApi
+
+    api = JobsApi(workspace.cluster)
     with claiming(folder := workspace.storage / "jobs" / f"dfpn-{key}"):
-        return _as_job(function, arguments, workspace.cluster, folder, within_s)
+        return _as_job(function, arguments, api, folder, within_s)
 
 
 def _as_job(
     function: Callable[..., Result],
     arguments: dict[str, Any],
-    cluster: str,
+    api: "JobsApi",
     folder: Location,
     within_s: float,
 ) -> Result:
-    from components.cluster.jobs_api import JobsApi
-
-    api, name = JobsApi(cluster), folder.name
+    name = folder.name
     environment = {key: os.environ[key] for key in _PASSED_ON if key in os.environ}
     environment |= {**QUICK_AND_QUIET, JOB_VARIABLE: str(folder)}
     for attempt in count(1):

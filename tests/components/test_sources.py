@@ -134,6 +134,7 @@ def test_concurrent_ingests_agree_and_only_one_writer_wins(
 
 @pytest.mark.slow
 @pytest.mark.parametrize("victim", ["server", "ingest"])
+@pytest.mark.acceptance
 def test_an_ingest_that_is_cut_off_midway_leaves_no_version(many, tmp_path, home, victim):
     with Minio(tmp_path / "s3") as minio:
         source = minio.upload(many)

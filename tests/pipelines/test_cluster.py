@@ -14,7 +14,10 @@ from tests.support import TINY, TINY_DMFFPN, Command, dfpn, dfpn_json, sets, wri
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize(("recipe", "settings"), [("dfpn-n", TINY), ("dmffpn-r18", TINY_DMFFPN)])
+@pytest.mark.parametrize(
+    ("recipe", "settings"),
+    [("dfpn-n", TINY), pytest.param("dmffpn-r18", TINY_DMFFPN, marks=pytest.mark.acceptance)],
+)
 def test_both_detectors_train_on_two_nodes(cluster, scenes, recipe, settings):
     environment = cluster.environment() | {"DFPN_CHECKPOINT_SECONDS": 0}
     arguments = "--data", cluster.minio.upload(scenes), "--recipe", recipe, "--workers", 2
@@ -32,6 +35,7 @@ def test_both_detectors_train_on_two_nodes(cluster, scenes, recipe, settings):
     assert trained["metrics"]["AP"] is not None
 
 
+@pytest.mark.acceptance
 def test_a_cluster_that_may_grow_trains_with_the_workers_that_it_has(cluster, scenes):
     train = "train", "--data", scenes, "--recipe", "dfpn-n", "--workers", 3, *sets(*TINY)
     process = dfpn(*train, **cluster.environment())
@@ -68,6 +72,7 @@ def test_doctor_passes_a_sound_cluster_and_names_each_remedy(cluster):
     assert all(remedy in failed[check] for check, remedy in remedies.items())
 
 
+@pytest.mark.acceptance
 def test_a_large_ingest_and_a_large_prediction_are_spread_over_the_nodes(cluster, model, tmp_path):
     for number in range(1000):
         write_image(tmp_path / f"many/{number:04}.jpg")
@@ -101,6 +106,7 @@ def tracking(cluster):
         yield url
 
 
+@pytest.mark.acceptance
 def test_a_rehearsal_of_three_nights(cluster, tracking, webhook, tmp_path):
     graph, source = tmp_path / "graph.yaml", f"s3://dfpn/{tmp_path.name}"
     dfpn_json("pipeline", "compile", "--out", graph)

@@ -12,6 +12,7 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a usable GPU")
+@pytest.mark.acceptance
 def test_training_waits_for_a_node_and_refuses_its_unusable_gpu(scenes, tmp_path):
     with two_nodes(tmp_path, head_cpus=0, worker_gpus=1, worker_is_late=True) as cluster:
         train = "train", "--data", scenes, "--recipe", "dfpn-n", *sets(*TINY)

@@ -158,6 +158,7 @@ def test_a_search_keeps_its_results_where_it_was_told_and_its_recipe_gives_its_m
     assert [run.data.tags.get("mlflow.parentRunId") for run in runs].count(parent.info.run_id) == 13
 
 
+@pytest.mark.acceptance
 def test_the_better_recipe_is_promoted_and_one_that_fails_then_fails_the_run(scenes, tmp_path):
     files = []
     for name, base, settings in (
