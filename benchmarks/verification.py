@@ -35,7 +35,7 @@ main()
 
 
 def share(arguments: Namespace, scratch: Path) -> None:
-    """Processor seconds in checksums, against each command's seconds. Training is 300 steps."""
+    """Processor seconds in checksums, against each command's seconds. Training is 60 steps."""
 
     def timed(name: str, *command: object) -> tuple[dict, tuple]:
         process = subprocess.run(
@@ -51,7 +51,7 @@ def share(arguments: Namespace, scratch: Path) -> None:
         for name in "ingest", "ingest, unchanged":
             yield timed(name, "ingest", arguments.data)[1]
         for seed, name in enumerate(["train", "train, with its images cached"]):
-            settings = "--recipe=dfpn-n", "--set=steps=300", f"--set=seed={seed}"
+            settings = "--recipe=dfpn-n", "--set=steps=60", f"--set=seed={seed}"
             trained, row = timed(name, "train", "--data", arguments.data, *settings)
             yield row
         model = trained["model"]

@@ -5,10 +5,11 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 from dfpn_core.data.pixels import Pixels, UnreadableImageError, require_few_pixels, to_eight_bits
@@ -49,20 +50,41 @@ def decode(encoded: bytes) -> Pixels:
         from dfpn_core.data import rasters  # Photos do not wait for GDAL.
 
         return rasters.decode(encoded)
+    _stated_size(encoded)
+    return to_eight_bits(_by_opencv(encoded, cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH))
+
+
+def checked_size(encoded: bytes) -> tuple[int, int]:
+    """The width and height that `decode` would give. A JPEG is read to its end, but in eighths."""
+    if encoded.startswith(_JPEG_START) and (size := _stated_size(encoded)):
+        found = _by_opencv(encoded, cv2.IMREAD_REDUCED_GRAYSCALE_8).shape[::-1]
+        ways = {way for way in (size, size[::-1]) if tuple(-(-side // 8) for side in way) == found}
+        if len(ways) == 1:  # Else it is too nearly square to show whether its EXIF turns it.
+            return ways.pop()
+    height, width, _ = decode(encoded).shape
+    return width, height
+
+
+def _stated_size(encoded: bytes) -> tuple[int, int] | None:
+    """By its header, which must be within the limit."""
     try:
-        require_few_pixels(*Image.open(io.BytesIO(encoded)).size)
+        size = Image.open(io.BytesIO(encoded)).size
     except Image.DecompressionBombError:
-        require_few_pixels(2**31, 2**31)
+        size = 2**31, 2**31
     except (OSError, ValueError, SyntaxError):
-        pass  # Decoding will tell.
+        return None  # Decoding will tell.
+    require_few_pixels(*size)
+    return size
+
+
+def _by_opencv(encoded: bytes, flags: int) -> NDArray[Any]:
     try:
-        flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH
         pixels = cv2.imdecode(np.frombuffer(encoded, np.uint8), flags)
     except cv2.error:
         pixels = None
     if pixels is None or _is_filled_with_zeros(encoded):
         raise UnreadableImageError("not a readable image: it is empty, cut short or another type")
-    return to_eight_bits(pixels)
+    return pixels
 
 
 def facts_of(encoded: bytes) -> Facts:

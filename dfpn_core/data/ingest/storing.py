@@ -4,7 +4,13 @@ import hashlib
 from collections.abc import Callable, Container, Iterator, Sequence
 from typing import NamedTuple
 
-from dfpn_core.data.images import Facts, UnreadableImageError, decode, facts_of, require_small_file
+from dfpn_core.data.images import (
+    Facts,
+    UnreadableImageError,
+    checked_size,
+    facts_of,
+    require_small_file,
+)
 from dfpn_core.data.listing import File
 from dfpn_core.data.records import StoredImage
 from dfpn_core.data.shards import EncodedImage, Shards
@@ -53,7 +59,7 @@ def store_images(
         image = None
         if (sha256 := hashlib.sha256(encoded).hexdigest()) not in known:
             try:
-                height, width, _ = decode(encoded).shape
+                width, height = checked_size(encoded)
             except UnreadableImageError as error:
                 return Inspection(None, str(error)), None
             image = EncodedImage(sha256, width, height, encoded)

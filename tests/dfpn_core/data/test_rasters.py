@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from dfpn_core.data.images import UnreadableImageError, decode, facts_of
+from dfpn_core.data.images import UnreadableImageError, checked_size, decode, facts_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 
@@ -136,6 +136,14 @@ def test_a_tiff_is_turned_as_a_viewer_turns_a_photo(code):
     picture.save(encoded := io.BytesIO(), "TIFF", tiffinfo={274: code})
     picture.getexif()[274] = code
     assert np.array_equal(decode(encoded.getvalue()), np.asarray(ImageOps.exif_transpose(picture)))
+
+
+@given(st.integers(1, 40), st.integers(1, 40), st.integers(1, 8), st.booleans())
+def test_a_jpegs_checked_size_is_that_of_its_pixels(width, height, turn, progressive):
+    picture, exif = Image.fromarray(SCENE[0, :height, :width].astype("uint8")), Image.Exif()
+    exif[274] = turn
+    picture.convert("RGB").save(file := io.BytesIO(), "JPEG", exif=exif, progressive=progressive)
+    assert checked_size(file.getvalue()) == ImageOps.exif_transpose(Image.open(file)).size
 
 
 def test_a_cut_tiff_is_refused_and_no_library_prints(capfd):
