@@ -36,8 +36,9 @@ secrets:
 demo: install
 	$(BIN)/dfpn run
 
+# Two at a time, on a thread each: most tests wait for one process or another to start.
 test: install
-	$(BIN)/pytest -m 'not acceptance'
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m 'not acceptance' --numprocesses 2 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check
@@ -57,6 +58,6 @@ constraints:
 # The other trainers and scorers, apart from our environment but on its torch. Ultralytics is AGPL.
 peers: install
 	$(PYTHON) -m venv .peers
-	$(BIN)/python -c 'import site; print(site.getsitepackages()[0])' \
+	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
 		> "$$(.peers/bin/python -c 'import site; print(site.getsitepackages()[0])')/dfpn.pth"
 	.peers/bin/python -m pip install --quiet --no-deps --requirement benchmarks/peers.txt

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-import components  # noqa: F401 - Turns telemetry off before a test imports MLflow.
+import dfpn_components  # noqa: F401 - Turns telemetry off before a test imports MLflow.
 from dfpn_core.data.scenes import write_scenes
 from tests.nodes import two_nodes
 from tests.servers import Minio, webhook_server

@@ -10,7 +10,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from pipelines import DEFAULT_IMAGE
+from dfpn.graph.components import DEFAULT_IMAGE
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 DEBIAN = "localhost/dfpn-debian"

@@ -20,7 +20,7 @@ from tests.support import dfpn_json
 
 PROGRAM = """
 import importlib.util, json, sys, mlflow, pandas
-assert not any(map(importlib.util.find_spec, ["dfpn_core", "components", "ray", "kfp"]))
+assert not any(map(importlib.util.find_spec, ["dfpn_core", "dfpn", "ray", "kfp"]))
 model = mlflow.pyfunc.load_model(sys.argv[1])
 assert len(model.predict(model.input_example)) == 1
 images = pandas.DataFrame({"image": [open(sys.argv[2], "rb").read()]})

@@ -11,20 +11,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from components.registry import champions
-from components.registry.tracking import Registry
-from components.stopping import StoppedError
+from dfpn.cli.main import main
+from dfpn_components.cluster.stopping import StoppedError
+from dfpn_components.registry import champions
 from dfpn_core.data.scenes import write_scenes
 from dfpn_core.errors import UserError
 from dfpn_core.hashing import file_hash
-from pipelines.cli.main import main
 from tests.harms import HARMS, litter
 from tests.homes import barely_from, week
-from tests.support import TINY, dfpn, finish, ingested, sets, tiny_job
+from tests.support import TINY, finish, ingested, registry, sets, tiny_job
 
 CHAMPION = "models:/dfpn@champion"
 LOST = "steps=4", "seed=7"
 SEARCH = "search={onset_shares: [0.5], weights: [2]}"
+OF_THE_HOME = {"ledger_entry", "candidates"}
 # What is harmed -> what reads it.
 KINDS = {
     "datasets/shards/*": "evaluate version ingest gate",
@@ -101,13 +101,7 @@ class Readers:
         return self._weights(*TINY, *LOST)
 
     def tune(self, home):
-        # Apart, since a process can start Ray only once.
-        process = dfpn(
-            "tune", "--data", self.scenes, "--recipe=dfpn-n", *sets(*TINY, SEARCH), "--json"
-        )
-        if process.returncode == 2:
-            raise UserError(process.stderr)
-        result = json.loads(process.stdout)
+        result = command("tune", "--data", self.scenes, "--recipe=dfpn-n", *sets(*TINY, SEARCH))
         return file_hash(Path(result["model"], "model.safetensors")), Path(
             result["recipe"]
         ).read_text()
@@ -116,10 +110,10 @@ class Readers:
         return len(command("clean")["removed"])
 
     def gate(self, home):
-        return week(self.scenes, [*TINY, "steps=1"]).model_dump(exclude={"ledger_entry"})
+        return week(self.scenes, [*TINY, "steps=1"]).model_dump(exclude=OF_THE_HOME)
 
     def again(self, home):
-        return week(self.scenes, barely_from(self.model)).model_dump(exclude={"ledger_entry"})
+        return week(self.scenes, barely_from(self.model)).model_dump(exclude=OF_THE_HOME)
 
     def list(self, home):
         (model,) = command("models", "list")
@@ -173,13 +167,13 @@ def whole(scenes, tmp_path_factory):
         readers.grown = grown
         for seed in 0, 1:
             week(scenes, [*barely_from(readers.model), f"seed={seed}"])
-        champions.Champions(Registry(), "dfpn").force(2, "To have a history.")
+        champions.Champions(registry(), "dfpn").force(2, "To have a history.")
         command("models", "release")
         command("export", CHAMPION, "--out", home / "model.onnx")
         readers.tune(home)
         for step in 1, 2:
             with pytest.MonkeyPatch.context() as stopping:
-                stopping.setattr("components.cluster.workers._describe", _stopping_at(step))
+                stopping.setattr("dfpn_components.cluster.work._describe", _stopping_at(step))
                 with pytest.raises(UserError, match="Stopped"):
                     readers.resume(home)
         expected = {}

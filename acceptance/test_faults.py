@@ -97,7 +97,7 @@ def test_a_search_on_the_cluster_survives_the_loss_of_its_driver(cluster, scenes
             )
         )
         saved = checkpointed(cluster, environment)
-        for driver in cluster.head.processes("components.cluster.job"):
+        for driver in cluster.head.processes("dfpn_components.job"):
             driver.kill()
         tuned = command.result()
     print(f"\n{saved=} {starts(command)}")

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.measure import dfpn, table
-from dfpn_core.evaluation.scores import Metrics
+from dfpn_core.scores import Metrics
 from dfpn_core.threads import usable_cores
 
 VARIANTS = {

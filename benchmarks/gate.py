@@ -16,7 +16,7 @@ from benchmarks.measure import table
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.ingest.series import block_length
 from dfpn_core.data.records import UNKNOWN_FLIGHT, Labels, Record
-from dfpn_core.data.splits import choosing_images, judging_images
+from dfpn_core.data.splits import held_out_images, selection_images
 from dfpn_core.evaluation.bootstrap import resampling_units
 from dfpn_core.evaluation.gate import Contestant, GateSettings, judge
 from dfpn_core.evaluation.protocols import common_ap
@@ -45,9 +45,9 @@ def best_of_many(arguments: Namespace, scratch: Path) -> None:
     """The best of 13 equal models on one half of val meets an equal champion on the other."""
     val = _split(arguments, scratch, "val")
     share = _share(
-        partial(_is_best_promoted, choosing_images(val), judging_images(val), val.classes)
+        partial(_is_best_promoted, selection_images(val), held_out_images(val), val.classes)
     )
-    table(["Resampled", "Promoted"], [(resampling_units(judging_images(val))[1], share)])
+    table(["Resampled", "Promoted"], [(resampling_units(held_out_images(val))[1], share)])
 
 
 def _is_best_promoted(

@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_COMMAND = "from pipelines.cli.main import main; main()"
+_COMMAND = "from dfpn.cli.main import main; main()"
 
 
 class Timed(NamedTuple):

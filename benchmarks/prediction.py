@@ -16,7 +16,8 @@ from dfpn_core.data.framing import Framing, padded
 from dfpn_core.device import Compute
 from dfpn_core.location import Location
 from dfpn_core.models.build import build_detector
-from dfpn_core.models.folder import ModelCard, write_model
+from dfpn_core.models.card import ModelCard
+from dfpn_core.models.folder import write_model
 from dfpn_core.recipes import load_recipe
 
 SIDE_PX, FILES = 640, 17

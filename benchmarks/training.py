@@ -10,9 +10,10 @@ import torch
 from benchmarks import peer_training as peers
 from benchmarks.inputs import ingested, subset, write_for_peers
 from benchmarks.measure import apart, seconds, table
+from dfpn_core.allocator import keep_freed_memory
 from dfpn_core.data.batches import TrainingData
 from dfpn_core.data.dataset import Dataset
-from dfpn_core.device import Compute, keep_freed_memory
+from dfpn_core.device import Compute
 from dfpn_core.location import CacheSpace, Location
 from dfpn_core.models.build import build_detector
 from dfpn_core.models.dfpn.decode import STRIDES, decode

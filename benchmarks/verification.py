@@ -29,7 +29,7 @@ sys.modules["dfpn_core.storage"].is_sound = checksums.is_sound
 shards.EncodedImage.is_sound = property(timed(shards.EncodedImage.is_sound.fget))
 repair.repair = timed(repair.repair)
 atexit.register(lambda: print(sum(spent), time.perf_counter() - began, file=sys.stderr))
-from pipelines.cli.main import main
+from dfpn.cli.main import main
 main()
 """
 

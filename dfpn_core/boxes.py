@@ -8,8 +8,13 @@ _TINY_AREA = 1e-9
 
 def area(boxes: Tensor) -> Tensor:
     """(..., 4) -> (...). A box that is turned inside out has no area."""
-    sides = (boxes[..., 2:] - boxes[..., :2]).clamp(min=0)
-    return sides[..., 0] * sides[..., 1]
+    width, height = sides(boxes).clamp(min=0).unbind(dim=-1)
+    return width * height
+
+
+def sides(boxes: Tensor) -> Tensor:
+    """(..., 4) -> (..., 2) as width, height."""
+    return boxes[..., 2:] - boxes[..., :2]
 
 
 def centres(boxes: Tensor) -> Tensor:
@@ -48,11 +53,11 @@ def contains(boxes: Tensor, points: Tensor) -> Tensor:
     return (x > x1) & (x < x2) & (y > y1) & (y < y2)
 
 
-def shared_area(a: Tensor, b: Tensor) -> Tensor:
+def _shared_area(a: Tensor, b: Tensor) -> Tensor:
     """Of corresponding boxes; `a` and `b` broadcast."""
     return area(torch.cat([a[..., :2].maximum(b[..., :2]), a[..., 2:].minimum(b[..., 2:])], dim=-1))
 
 
 def _shared_and_union(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    shared = shared_area(a, b)
+    shared = _shared_area(a, b)
     return shared, (area(a) + area(b) - shared).clamp(min=_TINY_AREA)

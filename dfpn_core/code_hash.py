@@ -10,11 +10,11 @@ _ROOT = Path(__file__).parent.parent
 
 
 @functools.cache
-def code_hash(*modules: str, root: Path = _ROOT) -> str:
+def code_hash(*modules: str) -> str:
     """Of `modules` and all of this package that they import."""
     pending, code = list(modules), dict[str, str]()
     while pending:
-        path = root / (module := pending.pop()).replace(".", "/")
+        path = _ROOT / (module := pending.pop()).replace(".", "/")
         files = [file for file in (path.with_suffix(".py"), path / "__init__.py") if file.is_file()]
         if files and module not in code and module.startswith(f"{__package__}."):
             tree = ast.parse(files[0].read_bytes())

@@ -1,20 +1,46 @@
 """What a detector found in one image."""
 
-from collections.abc import Mapping
+import base64
+import io
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import GetPydanticSchema
+from pydantic_core import core_schema
 
 from dfpn_core.data.records import Flags, Floats, Integers
+from dfpn_core.nms import nms
+
+
+def _packed(array: Any) -> str:
+    np.save(stream := io.BytesIO(), array)
+    return base64.b64encode(stream.getvalue()).decode()
+
+
+# How an array travels inside pydantic's JSON.
+_PACKED = GetPydanticSchema(
+    lambda *_: core_schema.no_info_plain_validator_function(
+        lambda text: np.load(io.BytesIO(base64.b64decode(text))),
+        serialization=core_schema.plain_serializer_function_ser_schema(_packed),
+    )
+)
 
 
 @dataclass(frozen=True)
 class Detections:
-    boxes: Floats  # (N, 4), `xyxy` in the image's own pixels
-    scores: Floats  # (N,)
-    labels: Integers  # (N,), indices into `classes`
+    boxes: Annotated[Floats, _PACKED]  # (N, 4), `xyxy` in the image's own pixels
+    scores: Annotated[Floats, _PACKED]  # (N,)
+    labels: Annotated[Integers, _PACKED]  # (N,), indices into `classes`
     classes: tuple[str, ...]
+
+    @staticmethod
+    def joined(parts: Sequence["Detections"]) -> "Detections":
+        """One or more, of the same classes."""
+        columns = zip(*((part.boxes, part.scores, part.labels) for part in parts), strict=True)
+        boxes, scores, labels = map(np.concatenate, columns)
+        return Detections(boxes, scores, labels, parts[0].classes)
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -41,13 +67,14 @@ class Detections:
         classes = tuple(dict.fromkeys(own))
         labels = np.array(list(map(classes.index, own)), np.int64)[self.labels]
         found = Detections(self.boxes, self.scores, labels, classes)
-        if len(classes) == len(own) or not len(found):
-            return found
-        import cv2
+        return found if len(classes) == len(own) else found[found.survivors(merging_iou)]
 
-        xywh = np.hstack([self.boxes[:, :2], self.boxes[:, 2:] - self.boxes[:, :2]]).tolist()
-        kept = cv2.dnn.NMSBoxesBatched(xywh, self.scores.tolist(), labels.tolist(), 0, merging_iou)
-        return found[np.array(kept, np.int64)]
+    def survivors(self, iou: float) -> Flags:
+        """Of non-maximum suppression within each class."""
+        return nms(self.boxes, self.scores, self.labels, iou)
+
+    def best_first(self) -> "Detections":
+        return self[np.argsort(-self.scores, kind="stable")]
 
     def to_json(self) -> list[dict[str, Any]]:
         rows = zip(self.boxes.round(2).tolist(), self.scores.tolist(), self.names, strict=True)

@@ -1,7 +1,5 @@
 """Where a network runs, and in which number format."""
 
-import ctypes
-import platform
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -28,7 +26,7 @@ class Compute:
             fastest = "bf16" if has_bf16 else "fp16"
         else:
             device = torch.device("cpu")
-            fastest = "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+            fastest = "bf16" if torch.cpu.get_capabilities().get("avx512_bf16") else "fp32"
         return cls(device, _DTYPES[fastest if precision == "auto" else precision])
 
     def place(self, network: Network) -> Network:
@@ -42,16 +40,3 @@ class Compute:
     def synchronise(self) -> None:
         if self.device.type == "cuda":
             torch.cuda.synchronize(self.device)
-
-
-def keep_freed_memory() -> None:
-    """Make glibc reuse large blocks, for the rest of this process.
-
-    By default it hands each freed activation back to the kernel, and the next step pays a page
-    fault for every 4 KB of it.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4  # From malloc.h.
-        libc = ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 2**31 - 1)
-        libc.mallopt(mmap_max, 0)

@@ -1,5 +1,7 @@
 """Errors that are shown to the user without a traceback."""
 
+from typing import Any
+
 TRAIN_ANEW = "Restore it, or train anew with --fresh."
 
 
@@ -20,6 +22,19 @@ class DamagedError(UserError):
 
     def __str__(self) -> str:
         return f"{self.file} is missing or damaged. {self.remedy}"
+
+
+class RunError(Exception):
+    """Work failed in another process, or a recipe of a run did.
+
+    Attributes:
+        outcome: What the run's other recipes gave, if any gave a model.
+        is_mistake: Whether the user can put it right.
+    """
+
+    def __init__(self, message: str, outcome: Any = None, is_mistake: bool = False) -> None:
+        super().__init__(message)
+        self.outcome, self.is_mistake = outcome, is_mistake
 
 
 def is_full_disk(error: BaseException | None) -> bool:

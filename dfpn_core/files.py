@@ -1,6 +1,7 @@
-"""Writing local files so that a reader sees all of one or none of it."""
+"""Local files, written so that a reader sees all of one or none of it."""
 
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -34,3 +35,10 @@ def atomically(target: Path, *, durable: bool = True) -> Iterator[Path]:
     finally:
         shutil.rmtree(draft, ignore_errors=True)
         draft.unlink(missing_ok=True)
+
+
+def local_path(text: str, option: str) -> Path:
+    """For a result that can only be written on this machine."""
+    if re.match(r"\w+://", text):
+        raise UserError(f"{option} must be a path on this machine, not an address.")
+    return Path(text).expanduser()

@@ -110,13 +110,6 @@ def require_replaceable(file: Location, mark: str, option: str) -> None:
         raise _not_ours(file, option)
 
 
-def local_path(text: str, option: str) -> Path:
-    """For a result that can only be written on this machine."""
-    if re.match(r"\w+://", text):
-        raise UserError(f"{option} must be a path on this machine, not an address.")
-    return Path(text).expanduser()
-
-
 def _not_ours(file: Location, option: str) -> UserError:
     return UserError(
         f"{file} is in the way: it is an input, or this command did not write it so. Give {option} "

@@ -1,11 +1,9 @@
 """A recipe: every setting that decides what training produces, typed and checked once."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    ConfigDict,
     Field,
     JsonValue,
     NonNegativeFloat,
@@ -15,55 +13,15 @@ from pydantic import (
     model_validator,
 )
 
+from dfpn_core.detector_spec import DetectorSpec, detector_specs
+from dfpn_core.settings import Settings
+
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Range = Annotated[tuple[PositiveFloat, PositiveFloat], AfterValidator(lambda r: (min(r), max(r)))]
 CanvasSide = Annotated[int, Field(ge=64, multiple_of=32)]
+Values = Annotated[tuple[JsonValue, ...], Field(min_length=1)]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 ProtocolName = Literal["aerial", "coco", "visdrone", "voc"]
-ResNetName = Literal["resnet18", "resnet34", "resnet50", "resnet101"]
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class DfpnSettings(Settings):
-    kind: Literal["dfpn"] = "dfpn"
-    size: Literal["n", "s", "m", "l"]
-    backbone: Literal["cspdarknet"] | ResNetName = "cspdarknet"
-    neck: Literal["pafpn", "fpn"] = "pafpn"
-    scam: bool = True
-    box_head: Literal["direct", "distribution"] = "direct"
-    box_loss: Literal["giou", "giou_nwd", "iou_squared"] = "giou"
-
-    @property
-    def levels(self) -> int:
-        return 3
-
-
-class DmffpnSettings(Settings):
-    """The defaults are the paper's. Counts are for one image."""
-
-    kind: Literal["dmffpn"] = "dmffpn"
-    backbone: ResNetName
-    pyramid_width: PositiveInt = 256
-    dense_levels: tuple[Literal[2, 3], ...] = (2, 3)
-    fusion: Literal["concat", "add"] = "concat"
-    anchor_sizes_px: Annotated[tuple[PositiveFloat, ...], Field(min_length=5, max_length=5)] = (
-        16, 32, 64, 128, 256,
-    )  # fmt: skip
-    sampled_anchors: Annotated[int, Field(ge=2)] = 256
-    train_proposals: PositiveInt = 2000
-    test_proposals: PositiveInt = 2000
-    test_proposals_a_megapixel: NonNegativeInt = 0  # Where that makes more.
-    sampled_regions: Annotated[int, Field(ge=4)] = 512
-    pooled_size: PositiveInt = 7
-    head_width: PositiveInt = 1024
-    box_loss: Literal["smooth_l1", "giou"] = "smooth_l1"
-
-    @property
-    def levels(self) -> int:
-        return 1  # Its loss is not split by level.
 
 
 class CropInput(Settings):
@@ -169,6 +127,10 @@ class Span(Settings):
     high: int | float
     log: bool = False
 
+    @property
+    def is_whole(self) -> bool:
+        return isinstance(self.low, int) and isinstance(self.high, int)
+
     @model_validator(mode="after")
     def _can_be_drawn_from(self) -> Self:
         if self.low >= self.high or (self.log and self.low <= 0):
@@ -181,7 +143,7 @@ class SearchSettings(Settings):
 
     onset_shares: tuple[Annotated[float, Field(ge=0, lt=1)], ...] = ()  # Of the epochs.
     weights: tuple[PositiveFloat | tuple[PositiveFloat, ...], ...] | Span = ()
-    settings: dict[str, Annotated[tuple[JsonValue, ...], Field(min_length=1)] | Span] = {}
+    settings: dict[str, Values | Span] = Field(default={})
     method: Literal["grid", "optuna"] = "grid"
     trials: PositiveInt = 12  # Optuna's.
     early_stopping: bool | None = None  # By default, with Optuna.
@@ -194,7 +156,10 @@ class SearchSettings(Settings):
         return self
 
 
-ModelSettings = DfpnSettings | DmffpnSettings
+if TYPE_CHECKING:
+    AnyDetectorSpec = DetectorSpec
+else:
+    AnyDetectorSpec = Union[detector_specs()]  # noqa: UP007
 InputSettings = CropInput | LetterboxInput | ShortSideInput
 Schedule = CosineSchedule | PeriodicSchedule | StepSchedule
 
@@ -202,7 +167,7 @@ Schedule = CosineSchedule | PeriodicSchedule | StepSchedule
 class Recipe(Settings):
     name: str
     description: str = ""
-    model: ModelSettings = Field(discriminator="kind")
+    model: AnyDetectorSpec = Field(discriminator="kind")
     start: Annotated[str, Field(min_length=1)] | None = None
     freeze_backbone_norm: bool = False
     input: InputSettings = Field(discriminator="kind")
@@ -235,16 +200,16 @@ class Recipe(Settings):
         return self.model_dump(mode="json", exclude=rest | {"validation": {"protocol"}})
 
     @model_validator(mode="after")
-    def _only_dfpn_compiles(self) -> Self:
-        if self.compile not in ("auto", "never") and not isinstance(self.model, DfpnSettings):
-            raise ValueError(f"compile is for DFPN, not {self.model.kind}")
+    def _compiling_is_possible(self) -> Self:
+        if self.compile not in ("auto", "never") and not self.model.compiles:
+            raise ValueError(f"{self.model.kind} cannot be compiled")
         return self
 
     @model_validator(mode="after")
     def _level_supervision_can_happen(self) -> Self:
         onset, weights = self.level_supervision.onset_epoch, self.level_supervision.weights
         if onset is not None and self.model.levels == 1:
-            raise ValueError(f"level_supervision is for DFPN, not {self.model.kind}")
+            raise ValueError(f"{self.model.kind} has no levels for level_supervision to weight")
         if onset is not None and onset >= self.epochs:
             raise ValueError(
                 f"level_supervision.onset_epoch ({onset}) must be below epochs ({self.epochs}), "

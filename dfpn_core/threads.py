@@ -20,6 +20,12 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
+def compute_threads() -> int:
+    """For a network's operators: OMP_NUM_THREADS, as torch has it, or else every core."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return (asked.isdigit() and int(asked)) or usable_cores()
+
+
 def map_ahead(
     function: Callable[[T], R],
     items: Iterable[T],

@@ -38,7 +38,7 @@ PATTERNS: dict[ResultFormat, str] = {
 }
 
 
-class Result(NamedTuple):
+class ImageResult(NamedTuple):
     file: str
     name: str  # Unique among the results, for the files that are named after it.
     found: Detections | None
@@ -56,7 +56,7 @@ class Result(NamedTuple):
         }
 
 
-Write = Callable[[Result], None]
+Write = Callable[[ImageResult], None]
 
 
 def image_id(stem: str) -> int | str:
@@ -80,7 +80,7 @@ def writing_results(
             stack.enter_context(openers[one](folder, class_ids)) for one in dict.fromkeys(formats)
         ]
 
-        def write(result: Result) -> None:
+        def write(result: ImageResult) -> None:
             for writer in writers:
                 writer(result)
 
@@ -121,7 +121,7 @@ def _json(folder: Location, class_ids: Sequence[int]) -> Iterator[Write]:
 def _coco(folder: Location, class_ids: Sequence[int]) -> Iterator[Write]:
     with _json_file(folder / PATTERNS["coco"]) as add:
 
-        def write(result: Result) -> None:
+        def write(result: ImageResult) -> None:
             if result.found is not None:
                 image = image_id(result.name) if result.source_id is None else result.source_id
                 name = msgspec.Raw(json.dumps(image))  # In ASCII, whatever a file was called.
@@ -137,7 +137,7 @@ def _coco(folder: Location, class_ids: Sequence[int]) -> Iterator[Write]:
 
 @contextmanager
 def _visdrone(folder: Location, class_ids: Sequence[int]) -> Iterator[Write]:
-    def write(result: Result) -> None:
+    def write(result: ImageResult) -> None:
         if result.found is not None:
             boxes, scores, categories = _columns(result.found, class_ids)
             unknown = np.full(len(scores), -1)  # Truncation and occlusion.
@@ -156,7 +156,7 @@ def _parquet(folder: Location, class_ids: Sequence[int]) -> Iterator[Write]:
         pq.ParquetWriter(draft, _SCHEMA) as writer,
     ):
 
-        def write(result: Result) -> None:
+        def write(result: ImageResult) -> None:
             rows.append(result.to_json())
             if len(rows) == _ROWS_AT_ONCE:
                 writer.write_table(pa.Table.from_pylist(rows, _SCHEMA))

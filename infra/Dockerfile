@@ -1,5 +1,12 @@
 # One image for every step, every Ray node and MLflow. Build it from the repository's root.
 ARG BASE=python:3.11.13-slim-bookworm
+
+FROM ${BASE} AS requirements
+COPY pyproject.toml ./
+RUN python3 -c 'import tomllib; all = tomllib.load(open("pyproject.toml", "rb")); ours = all["project"]; \
+print(*ours["dependencies"], *ours["optional-dependencies"]["server"], *all["build-system"]["requires"], sep="\n")' \
+    > /requirements.txt
+
 FROM ${BASE}
 # cuda takes PyPI's torch, which carries CUDA's libraries; cpu takes the build without them.
 ARG DEVICE=cuda
@@ -14,15 +21,14 @@ RUN if [ "$DEVICE" = cuda ]; then \
 
 # The libraries are a layer of their own, so that nodes pull a change of our code in seconds.
 WORKDIR /source
-COPY constraints.txt pyproject.toml ./
+COPY constraints.txt ./
+COPY --from=requirements /requirements.txt ./
 RUN python3 -m venv /opt/dfpn && case "$DEVICE" in \
       cuda) ;; \
       cpu) $PIP install --constraint constraints.txt --no-deps --index-url "$CPU_INDEX" torch torchvision ;; \
       *) echo "DEVICE must be cuda or cpu" >&2; exit 1 ;; \
     esac \
- && python3 -c 'import tomllib; all = tomllib.load(open("pyproject.toml", "rb")); ours = all["project"]; \
-print(*ours["dependencies"], *ours["optional-dependencies"]["server"], *all["build-system"]["requires"], sep="\n")' \
-    | $PIP install --constraint constraints.txt --requirement /dev/stdin
+ && $PIP install --constraint constraints.txt --requirement requirements.txt
 COPY . .
 
 # Without ray_bootstrap_config.yaml, Ray asks three clouds' metadata services where it is.

@@ -2,8 +2,10 @@ import json
 import sys
 
 import pytest
+from filelock import FileLock
 
-from pipelines.cli.main import main
+from dfpn.cli.main import main
+from dfpn_core.models.folder import ModelFolder
 from tests.support import finish, ingested, tiny_job
 
 
@@ -13,10 +15,13 @@ def dataset(scenes, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def model(dataset, tmp_path_factory):
-    """A model folder that has learnt enough to find most objects."""
-    job = tiny_job(dataset, tmp_path_factory.mktemp("run"), "steps=120", "batch=8")
-    return finish(job)
+def model(dataset, tmp_path_factory, worker_id):
+    """A model folder that has learnt enough to find most objects. Test processes share it."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own if worker_id == "master" else own.parent) / "model-run"
+    job = tiny_job(dataset, folder, "steps=120", "batch=8")
+    with FileLock(folder.with_suffix(".lock")):
+        return ModelFolder(folder / "model") if job.is_finished() else finish(job)
 
 
 @pytest.fixture

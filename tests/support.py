@@ -15,6 +15,11 @@ import pytest
 import torch
 from PIL import Image
 
+from dfpn_components.cluster.job_files import JobFiles
+from dfpn_components.cluster.nodes import ClusterNodes
+from dfpn_components.context import Context
+from dfpn_components.request import Request
+from dfpn_components.steps import ingest as ingest_step
 from dfpn_core.data.batches import Batch
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.formats import read_source
@@ -104,6 +109,22 @@ def write_voc(file, objects=(("car", 1, 2, 30, 20),), extra=""):
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(f"<annotation>{extra}{items}</annotation>", "utf-8")
     return file
+
+
+def ingest(sources, reading=None):
+    """Into the home, with its notes on standard error."""
+    request = Request(sources=sources, reading=reading or IngestOptions())
+    return ingest_step.ingest(Context(), request)
+
+
+def cluster_nodes():
+    """As a job on their head has them."""
+    context = Context()
+    return ClusterNodes(context.workspace, context.events, JobFiles(context.workspace.jobs))
+
+
+def registry():
+    return Context().registry
 
 
 def source_of(folder):

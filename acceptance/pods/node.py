@@ -14,7 +14,7 @@ import requests
 import yaml
 
 from acceptance.image import CHECKOUT, buildah
-from pipelines import DEFAULT_IMAGE
+from dfpn.graph.components import DEFAULT_IMAGE
 from tests.network import ip, private_network
 from tests.servers import TOOLS, Server, tool
 

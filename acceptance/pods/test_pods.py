@@ -14,8 +14,8 @@ from acceptance.image import build_image
 from acceptance.pods.installation import installed
 from acceptance.pods.kuberay import HEADS, WORKERS
 from acceptance.pods.node import node
-from components.pod import SETTINGS
-from pipelines import DEFAULT_IMAGE
+from dfpn.graph.components import DEFAULT_IMAGE
+from dfpn_components.pod import SETTINGS
 from tests.pipelines.rehearsal import Rehearsal
 from tests.servers import wait_until
 from tests.support import TINY, dfpn_json

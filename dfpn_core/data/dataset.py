@@ -112,6 +112,10 @@ class Dataset:
         content = tuple(classes), tuple(class_ids), tuple(records)
         return cls(location, version, *content, shards, others)
 
+    def read(self, record: Record) -> bytes:
+        """Its image's original file."""
+        return self.shards.read(record.image)
+
     def ids_in(self, split: Split) -> Sequence[int]:
         return self.ids_by_split.get(split, self.class_ids)
 

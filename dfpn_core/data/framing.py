@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dfpn_core.data.records import Record
-from dfpn_core.recipe import Settings
+from dfpn_core.settings import Settings
 
 _CANVAS_MULTIPLE = 32
 

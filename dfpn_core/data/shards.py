@@ -44,7 +44,7 @@ class Shards:
     def __init__(self, folder: Location, row_groups_kept: int = 16) -> None:
         self.folder = folder
         # An empty file for each shard that is known to be sound, named by its size and time.
-        self._vouchers = folder.parent / "sound"
+        self._marks = folder.parent / "sound"
         self._row_group = functools.lru_cache(row_groups_kept)(self._read_row_group)
         self._footer = functools.lru_cache(_FOOTERS_KEPT)(self._read_footer)
         self._copies: dict[str, StoredImage] = {}
@@ -54,15 +54,15 @@ class Shards:
 
     def unchecked(self) -> list[str]:
         """Those that were never checked, have changed since, or were found damaged by a reader."""
-        vouched, stamps = self._vouchers.stamps(), self.folder.stamps(_NAME)
-        return [name for name, stamp in stamps.items() if f"{name}-{stamp}" not in vouched]
+        verified, stamps = self._marks.stamps(), self.folder.stamps(_NAME)
+        return [name for name, stamp in stamps.items() if f"{name}-{stamp}" not in verified]
 
-    def vouch(self, shard: str) -> None:
-        (self._vouchers / f"{shard}-{(self.folder / shard).stamp()}").write("")
+    def mark_verified(self, shard: str) -> None:
+        (self._marks / f"{shard}-{(self.folder / shard).stamp()}").write("")
 
-    def doubt(self, shard: str) -> None:
-        for voucher in self._vouchers.files(f"{shard}-.*"):
-            voucher.remove()
+    def mark_suspect(self, shard: str) -> None:
+        for mark in self._marks.files(f"{shard}-.*"):
+            mark.remove()
 
     def contents(self, shard: str) -> list[StoredImage]:
         with self._opened(shard) as stream:
@@ -106,7 +106,7 @@ class Shards:
                         StoredImage(*image[:3], name, number, row)
                         for row, image in enumerate(group)
                     ]
-            self.vouch(name)
+            self.mark_verified(name)
         return stored
 
     def read(self, image: StoredImage) -> bytes:
@@ -149,7 +149,7 @@ class Shards:
 
     def _damaged(self, shard: str) -> DamagedError:
         with suppress(OSError, ServiceError):  # This reader may not be allowed to write.
-            self.doubt(shard)
+            self.mark_suspect(shard)
         return DamagedError(self.folder / shard, _REMEDY)
 
 

@@ -13,8 +13,8 @@ from dfpn_core.data.records import Record
 from dfpn_core.detections import Detections
 from dfpn_core.evaluation.comparison import Comparison, compare
 from dfpn_core.evaluation.protocols import common_classes, match_under, summarise
-from dfpn_core.evaluation.scores import Scores, percent, points
 from dfpn_core.recipe import Fraction
+from dfpn_core.scores import Scores, percent, points
 
 # Were a model to win on each of four images, that could still be luck one time in sixteen.
 _FEWEST_IMAGES = 5

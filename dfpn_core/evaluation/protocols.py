@@ -19,9 +19,9 @@ from dfpn_core.evaluation.reductions import (
     recall,
     sampled_area,
 )
-from dfpn_core.evaluation.scores import Part, Scores
 from dfpn_core.evaluation.visdrone import match_visdrone
 from dfpn_core.recipe import ProtocolName
+from dfpn_core.scores import Part, Scores
 
 FEWEST_BOXES = 30
 _ALL = 2**62

@@ -6,7 +6,7 @@ import numpy as np
 
 from dfpn_core.data.records import Floats, Integers
 from dfpn_core.evaluation.matching import IOU_THRESHOLDS, SIZE_BANDS, Matches
-from dfpn_core.evaluation.scores import Metrics
+from dfpn_core.scores import Metrics
 
 _RECALL_POINTS = np.linspace(0, 1, 101)
 _AT_50, _AT_75 = 0, 5  # Positions in IOU_THRESHOLDS.

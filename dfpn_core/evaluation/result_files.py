@@ -19,7 +19,7 @@ from dfpn_core.detections import Detections
 from dfpn_core.errors import UserError
 from dfpn_core.evaluation.readings import SHARED_NAMES, Results, interpreted
 from dfpn_core.location import Location
-from dfpn_core.writers import Result, image_ids, writing_results
+from dfpn_core.writers import ImageResult, image_ids, writing_results
 
 _FRACTIONS = re.compile(rb"\d+(\s+0\.\d+){4}")
 
@@ -63,7 +63,7 @@ def write_detections(
     with writing_results(folder, ["coco", "visdrone"], dataset.ids_in(records[0].split)) as write:
         for record, detections, own in zip(records, found, image_ids(stems), strict=True):
             image = own if record.source_id is None else record.source_id
-            write(Result(record.name, record.stem, detections, source_id=image))
+            write(ImageResult(record.name, record.stem, detections, source_id=image))
 
 
 def _from_folder(folder: Path, dataset: Dataset) -> Results:

@@ -19,11 +19,13 @@ from dfpn_core.errors import UserError
 from dfpn_core.files import atomically
 from dfpn_core.inference.folding import fold_batch_norm
 from dfpn_core.inference.onnx_network import CARD_KEY, OnnxNetwork
-from dfpn_core.inference.suppression import Found, suppress
+from dfpn_core.inference.torch_network import detections_of
 from dfpn_core.models.build import load_detector
+from dfpn_core.models.card import ModelCard
 from dfpn_core.models.contract import Candidates, Detector
-from dfpn_core.models.folder import ModelCard, ModelFolder
+from dfpn_core.models.folder import ModelFolder
 from dfpn_core.recipe import DetectionSettings
+from dfpn_core.torch_internals import sizes_of_one_are_traced
 
 _OPSET = 18
 _TRACED_SIZE = 250, 330
@@ -79,14 +81,13 @@ def export_onnx(model: ModelFolder, file: Path, nms: bool) -> None:
     sides = {1: torch.export.Dim.DYNAMIC, 2: torch.export.Dim.DYNAMIC}
     for name in "torch.onnx", "onnxscript", "onnx_ir":
         logging.getLogger(name).setLevel(logging.ERROR)
-    # Without it, the trace would assume that the coarsest map is never one cell wide.
-    oblivious = torch.fx.experimental._config.patch(backed_size_oblivious=True)  # type: ignore[attr-defined]
-    with warnings.catch_warnings(action="ignore"), oblivious:
+    # The coarsest map may be one cell wide.
+    with warnings.catch_warnings(action="ignore"), sizes_of_one_are_traced():
         program = torch.onnx.export(
             graph,
             tuple(inputs.values()),
             input_names=list(inputs),
-            output_names=list(Found._fields if nms else Candidates._fields),
+            output_names=["boxes", "scores", "labels"][: 2 + nms],
             dynamic_shapes=[sides, None][: len(inputs)],
             custom_translation_table={torch.ops.dfpn.suppression.default: _onnx_suppression},
             opset_version=_OPSET,
@@ -125,10 +126,11 @@ def _require_agreement(graph: _Graph, network: OnnxNetwork, model: ModelFolder) 
         # Low enough that even a model for other images finds something.
         lowest = float(candidates.scores.flatten().topk(10 * _CHECKED_BOXES).values[-1])
         settings = graph.settings.model_copy(update={"min_score": lowest / 2})
-        expected, (found,) = suppress(candidates, settings), network(pixels[None], settings)
-        boxes, scores, labels = (tensor[:_CHECKED_BOXES, None] for tensor in expected)
-        is_same = (iou(boxes, found.boxes) > _LEAST_IOU) & (labels == found.labels)
-        agreeing = (is_same & ((scores - found.scores).abs() < _SCORE_SLACK)).any(dim=1)
+        (expected,) = detections_of([candidates], model.card.classes, settings)
+        best, (found,) = expected[:_CHECKED_BOXES], network(pixels[None], settings)
+        overlaps = iou(torch.from_numpy(best.boxes[:, None]), torch.from_numpy(found.boxes)).numpy()
+        is_same = (overlaps > _LEAST_IOU) & (best.labels[:, None] == found.labels)
+        agreeing = (is_same & (abs(best.scores[:, None] - found.scores) < _SCORE_SLACK)).any(axis=1)
         if agreeing.sum() < _LEAST_SHARE * len(agreeing):
             raise UserError(
                 f"The ONNX graph of {model.path} gives {agreeing.sum()} of PyTorch's best "

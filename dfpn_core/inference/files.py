@@ -10,7 +10,9 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 import numpy as np
+from pydantic import BaseModel
 
+from dfpn_core.allocator import keep_freed_memory
 from dfpn_core.data.images import Pixels, decode, facts_of, require_small_file
 from dfpn_core.errors import UserError, is_full_disk
 from dfpn_core.inference.drawing import draw
@@ -19,7 +21,7 @@ from dfpn_core.inference.video import VIDEO_SUFFIXES, Frame, read_video, writing
 from dfpn_core.location import Location
 from dfpn_core.outputs import PICTURE_MARK
 from dfpn_core.threads import iterate_ahead, map_ahead
-from dfpn_core.writers import Result
+from dfpn_core.writers import ImageResult, ResultFormat
 
 _LONGEST_JPEG_PX = 65_500
 
@@ -35,7 +37,7 @@ class Input(NamedTuple):
 
 
 class _Frame(NamedTuple):
-    result: Result  # So far.
+    result: ImageResult  # So far.
     framed: Framed | None = None
     pixels: Pixels | None = None  # Kept to draw on.
     seconds: float = 0  # Into its video.
@@ -53,7 +55,7 @@ class FilePredictor:
     tile: bool
     pictures: Location | None  # Where annotated copies go.
 
-    def __call__(self, inputs: Sequence[Input]) -> Iterator[Result]:
+    def __call__(self, inputs: Sequence[Input]) -> Iterator[ImageResult]:
         """Results in order. What cannot be read gets an `error`, and the rest go on."""
         for is_video, some in groupby(inputs, lambda one: one.is_video):
             if is_video:
@@ -69,7 +71,7 @@ class FilePredictor:
                 yield from (frame.result for frame in frames)
 
     def _read(self, image: Input) -> _Frame:
-        result = Result(image.shown, image.name, None)
+        result = ImageResult(image.shown, image.name, None)
         try:
             require_small_file(image.location.stamp().size)
             pixels = decode(encoded := image.location.read_bytes())
@@ -77,7 +79,7 @@ class FilePredictor:
         except Exception as error:  # Whatever is odd about one file, the others have their results.
             return _Frame(_failed(result, error))
 
-    def _frame(self, result: Result, pixels: Pixels) -> _Frame:
+    def _frame(self, result: ImageResult, pixels: Pixels) -> _Frame:
         return _Frame(result, self.predictor.frame(pixels), pixels if self.pictures else None)
 
     def _detected(self, frames: Iterable[_Frame]) -> Iterator[_Frame]:
@@ -107,13 +109,15 @@ class FilePredictor:
             return frame._replace(result=_failed(frame.result, error))
         return frame._replace(result=frame.result._replace(picture=str(picture)))
 
-    def _video(self, source: Input, scratch: Path) -> Iterator[Result]:
+    def _video(self, source: Input, scratch: Path) -> Iterator[ImageResult]:
         problems = []
 
         def frames() -> Iterator[_Frame]:
             try:
                 for number, frame in enumerate(read_video(source.location.fetched(scratch))):
-                    result = Result(source.shown, f"{source.name}-{number:06}", None, frame=number)
+                    result = ImageResult(
+                        source.shown, f"{source.name}-{number:06}", None, frame=number
+                    )
                     yield self._frame(result, frame.pixels)._replace(seconds=frame.seconds)
             except Exception as error:  # The frames before it are still good.
                 problems.append(error)
@@ -128,10 +132,23 @@ class FilePredictor:
                     )
                     write(Frame(np.asarray(draw(pixels, result.found)), seconds))
                 yield result._replace(picture=str(picture) if picture else None)
-        yield from (_failed(Result(source.shown, source.name, None), one) for one in problems)
+        yield from (_failed(ImageResult(source.shown, source.name, None), one) for one in problems)
 
 
-def _failed(result: Result, error: Exception) -> Result:
+class PredictOptions(BaseModel):
+    min_score: float | None = None  # By default the model's own.
+    tile: bool = True
+    out: Location | None = None
+    formats: list[ResultFormat] = ["json"]
+    pictures: bool = True
+
+    def file_predictor(self, model: Path) -> FilePredictor:
+        keep_freed_memory()
+        pictures = self.out if self.pictures else None
+        return FilePredictor(Predictor.open(model), self.min_score, self.tile, pictures)
+
+
+def _failed(result: ImageResult, error: Exception) -> ImageResult:
     if is_full_disk(error):  # The next file would fare no better.
         raise error
     is_plain = isinstance(error, OSError | UserError)

@@ -11,6 +11,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from dfpn_core.device import Compute
 from dfpn_core.models.blocks import CBS
 from dfpn_core.models.contract import Detector
+from dfpn_core.torch_internals import fused_conv_silu
 
 _SHAPES_KEPT = 4
 
@@ -40,29 +41,12 @@ def ready_to_predict(detector: Detector, compute: Compute) -> Detector:
 
 
 class _FusedCBS(nn.Module):
-    """The convolution and its SiLU as one oneDNN call, which is what `torch.compile` would emit."""
-
     def __init__(self, conv: nn.Conv2d) -> None:
         super().__init__()
-        self._geometry = conv.padding, conv.stride, conv.dilation, conv.groups
-        self._weight, self._bias = conv.weight, conv.bias
-        # Its kernels want the weights in a layout that depends on the input's shape.
-        self._laid_out = functools.lru_cache(_SHAPES_KEPT)(self._lay_out)
+        self._dtype = conv.weight.dtype
+        self._for_shape = functools.lru_cache(_SHAPES_KEPT)(
+            functools.partial(fused_conv_silu, conv)
+        )
 
     def forward(self, x: Tensor) -> Tensor:
-        fused: Tensor = torch.ops.mkldnn._convolution_pointwise(
-            x.to(self._weight.dtype),
-            self._laid_out(x.shape),
-            self._bias,
-            *self._geometry,
-            "swish",
-            [],
-            "",
-        )
-        return fused
-
-    def _lay_out(self, shape: torch.Size) -> Tensor:
-        weight: Tensor = torch.ops.mkldnn._reorder_convolution_weight(
-            self._weight, *self._geometry, shape
-        )
-        return weight
+        return self._for_shape(x.shape)(x.to(self._dtype))

@@ -1,27 +1,22 @@
 """The one predictor, behind the command line, Python, MLflow and evaluation."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image
 
-from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.framing import Framing, padded
 from dfpn_core.data.images import PADDING_GREY, Pixels, resize
-from dfpn_core.data.records import Record
 from dfpn_core.detections import Detections
 from dfpn_core.inference.drawing import draw
 from dfpn_core.inference.inputs import ImageLike, to_pixels
-from dfpn_core.inference.network import Network, TorchNetwork
-from dfpn_core.inference.suppression import Found
+from dfpn_core.inference.network import Network
 from dfpn_core.inference.tiling import detect_in_tiles, needs_tiles
-from dfpn_core.models.build import load_detector
-from dfpn_core.models.contract import Detector
-from dfpn_core.models.folder import ModelCard, ModelFolder
-from dfpn_core.recipe import DetectionSettings, Recipe
+from dfpn_core.models.card import ModelCard
+from dfpn_core.recipe import DetectionSettings
 from dfpn_core.threads import map_ahead
 
 T = TypeVar("T")
@@ -31,9 +26,12 @@ DECODED_BYTES_AHEAD = 2**28
 
 @dataclass(frozen=True)
 class Prediction(Detections):
+    """One image's `boxes` (N, 4) as x1, y1, x2, y2, `scores`, `labels` and `names`, best first."""
+
     image: ImageLike = field(repr=False)  # As it was given.
 
     def draw(self) -> Image.Image:
+        """The image with the boxes on it."""
         return draw(to_pixels(self.image), self)
 
 
@@ -60,13 +58,6 @@ class Predictor:
     class_ids: tuple[int, ...] = ()
 
     @classmethod
-    def of(
-        cls, detector: Detector, classes: tuple[str, ...], framing: Framing, recipe: Recipe
-    ) -> "Predictor":
-        network = TorchNetwork(detector, recipe.precision)
-        return cls(network, classes, framing, recipe.detection, recipe.detection.min_score)
-
-    @classmethod
     def described_by(cls, card: ModelCard, network: Network) -> "Predictor":
         return cls(
             network,
@@ -85,9 +76,13 @@ class Predictor:
 
             network = OnnxNetwork(path)
             return cls.described_by(network.card, network)
-        model = ModelFolder(path)
+        from dfpn_core.inference.torch_network import TorchNetwork
+        from dfpn_core.models.build import load_detector
+        from dfpn_core.models.folder import ModelFolder
+
+        card = (model := ModelFolder(path)).card
         return cls.described_by(
-            model.card, TorchNetwork(load_detector(model), model.card.recipe.precision)
+            card, TorchNetwork(load_detector(model), card.classes, card.recipe.precision)
         )
 
     def predict(
@@ -96,7 +91,16 @@ class Predictor:
         min_score: float | None = None,
         tile: bool = True,
     ) -> list[Prediction]:
-        """One result for each path, file's bytes, RGB array or PIL image."""
+        """Find objects.
+
+        Args:
+            images: One or several of: a path, a file's bytes, an RGB `uint8` array, a PIL image.
+            min_score: By default, the threshold that had the best F1 on val.
+            tile: Whether to look at a large image in overlapping tiles.
+
+        Returns:
+            One `Prediction` for each image.
+        """
         if isinstance(images, np.ndarray):
             images = list(images) if images.ndim == 4 else [images]
         elif isinstance(images, str | bytes | bytearray) or not isinstance(images, Iterable):
@@ -107,9 +111,11 @@ class Predictor:
             Prediction(**vars(one), image=image) for one, image in zip(found, given, strict=True)
         ]
 
-    def predict_records(self, dataset: Dataset, records: Sequence[Record]) -> Iterator[Detections]:
-        """Everything down to the recipe's lowest score, for scoring."""
-        images = read_ahead(lambda record: self.frame(dataset.shards.read(record.image)), records)
+    def predict_for_scoring(
+        self, read: Callable[[T], bytes], items: Iterable[T]
+    ) -> Iterator[Detections]:
+        """Everything down to the recipe's lowest score, in the image files that `read` gives."""
+        images = read_ahead(lambda item: self.frame(read(item)), items)
         return self.stream(images, self.settings.min_score)
 
     def frame(self, image: ImageLike) -> Framed:
@@ -138,7 +144,7 @@ class Predictor:
     def _detect(
         self, batch: Sequence[Framed], settings: DetectionSettings, tile: bool
     ) -> Iterator[Detections]:
-        def whole(*images: Pixels) -> list[Found]:
+        def whole(*images: Pixels) -> list[Detections]:
             height, width, _ = images[0].shape
             canvases = np.full(
                 (len(images), padded(height), padded(width), 3), PADDING_GREY, np.uint8
@@ -155,11 +161,10 @@ class Predictor:
             ]
         else:
             found = whole(*images)
-        return map(self._in_original_pixels, found, batch)
+        return map(_in_original_pixels, found, batch)
 
-    def _in_original_pixels(self, found: Found, image: Framed) -> Detections:
-        boxes, scores, labels = (tensor.numpy() for tensor in found)
-        size = np.tile([image.width, image.height], 2)
-        boxes = (boxes * (size / np.tile(image.pixels.shape[1::-1], 2))).clip(0, size)
-        inside = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
-        return Detections(boxes[inside], scores[inside].astype(float), labels[inside], self.classes)
+
+def _in_original_pixels(found: Detections, image: Framed) -> Detections:
+    size = np.tile([image.width, image.height], 2)
+    boxes = (found.boxes * (size / np.tile(image.pixels.shape[1::-1], 2))).clip(0, size)
+    return replace(found, boxes=boxes)[(boxes[:, 2:] > boxes[:, :2]).all(axis=1)]

@@ -6,23 +6,23 @@ them whole. Objects larger than any in training are looked for in smaller copies
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from dfpn_core.boxes import area, centres, shared_area
 from dfpn_core.data.framing import Framing, padded
 from dfpn_core.data.images import Pixels, resize
-from dfpn_core.inference.suppression import Found, distinct
+from dfpn_core.data.records import Flags, Floats
+from dfpn_core.detections import Detections
 
 TILE_PX = 2048
 _LEAST_MARGIN_PX, _MOST_MARGIN_PX = 64, 512
 _SLACK_PX = 4  # Two tiles may place one object's centre, or a tile's edge, this far apart.
 _SHRINK = 4  # From one copy to the next.
 
-Detect = Callable[[Pixels], Found]
+Detect = Callable[[Pixels], Detections]
 
 
 class _Strip(NamedTuple):
@@ -38,24 +38,23 @@ def needs_tiles(pixels: Pixels) -> bool:
     return math.prod(pixels.shape[:2]) > TILE_PX**2
 
 
-def detect_in_tiles(pixels: Pixels, detect: Detect, framing: Framing, nms_iou: float) -> Found:
+def detect_in_tiles(pixels: Pixels, detect: Detect, framing: Framing, nms_iou: float) -> Detections:
     height, width, _ = pixels.shape
     large_px = framing.large_object_px or framing.crop_px or TILE_PX // 8
     margin = min(max(padded(large_px / 2 + 16), _LEAST_MARGIN_PX), _MOST_MARGIN_PX)
     found, is_cut = _tiled(pixels, detect, margin, nms_iou)
-    parts, smaller = [found.take(~is_cut)], pixels
+    parts, smaller = [found[~is_cut]], pixels
     while max(smaller.shape) > large_px:
         smaller = resize(smaller, *(math.ceil(side / _SHRINK) for side in smaller.shape[1::-1]))
         coarse, coarse_is_cut = _tiled(smaller, detect, margin, nms_iou)
         # What is small here is clearer in the copy before.
-        coarse = coarse.take(~coarse_is_cut & (_long_sides(coarse.boxes) > large_px / _SHRINK))
-        stretch = torch.tensor([width / smaller.shape[1], height / smaller.shape[0]] * 2)
-        parts.append(coarse._replace(boxes=coarse.boxes * stretch))
+        coarse = coarse[~coarse_is_cut & (_long_sides(coarse.boxes) > large_px / _SHRINK)]
+        stretch = [width / smaller.shape[1], height / smaller.shape[0]] * 2
+        parts.append(replace(coarse, boxes=coarse.boxes * stretch))
 
-    whole = _joined(parts)
-    whole = _distinct_among(whole, _long_sides(whole.boxes) > large_px * nms_iou, nms_iou)
-    merged = _joined([whole, _unexplained(found.take(is_cut), whole)])
-    return merged.take(merged.scores.argsort(descending=True, stable=True))
+    whole = Detections.joined(parts)
+    whole = whole[_nms_among(whole, _long_sides(whole.boxes) > large_px * nms_iou, nms_iou)]
+    return Detections.joined([whole, _merged_pieces(found[is_cut], whole)]).best_first()
 
 
 def _strips(length: int, margin: int) -> Iterator[_Strip]:
@@ -69,57 +68,56 @@ def _strips(length: int, margin: int) -> Iterator[_Strip]:
         yield _Strip(start, length if is_last else start + stride + 2 * margin, first, last)
 
 
-def _tiled(pixels: Pixels, detect: Detect, margin: int, nms_iou: float) -> tuple[Found, Tensor]:
+def _tiled(pixels: Pixels, detect: Detect, margin: int, nms_iou: float) -> tuple[Detections, Flags]:
     """The detections of all tiles, and which of them end at a tile's edge inside the image."""
     height, width, _ = pixels.shape
     parts, cut, on_seam = [], [], []
     for y, x in product(_strips(height, margin), _strips(width, margin)):
-        start, end, first, last = torch.tensor([x, y], dtype=torch.float32).T
+        start, end, first, last = np.array([x, y], float).T
         found = detect(pixels[y.start : y.end, x.start : x.end])
-        found = found._replace(boxes=found.boxes + start.repeat(2))
-        depth = torch.cat([centres(found.boxes) - first, last - centres(found.boxes)], 1).amin(1)
-        found, depth = found.take(depth > -_SLACK_PX), depth[depth > -_SLACK_PX]
-        touches = torch.cat([found.boxes[:, :2] - start, end - found.boxes[:, 2:]], 1) < _SLACK_PX
+        found = replace(found, boxes=found.boxes + np.tile(start, 2))
+        centres = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2
+        depth = np.hstack([centres - first, last - centres]).min(axis=1)
+        found, depth = found[depth > -_SLACK_PX], depth[depth > -_SLACK_PX]
+        touches = np.hstack([found.boxes[:, :2] - start, end - found.boxes[:, 2:]]) < _SLACK_PX
         parts.append(found)
-        cut.append((touches & torch.cat([first, last]).isfinite()).any(dim=1))
+        cut.append((touches & np.isfinite([*first, *last])).any(axis=1))
         on_seam.append(depth < _SLACK_PX)
-    found, is_cut = _joined(parts), torch.cat(cut)
-    kept = _survivors(found, torch.cat(on_seam) & ~is_cut, nms_iou)
-    return found.take(kept), is_cut[kept]
+    found, is_cut = Detections.joined(parts), np.concatenate(cut)
+    kept = _nms_among(found, np.concatenate(on_seam) & ~is_cut, nms_iou)
+    return found[kept], is_cut[kept]
 
 
-def _unexplained(pieces: Found, whole: Found) -> Found:
-    """Pieces of objects that were not found whole: one box around each object's pieces."""
-    boxes, kept = pieces.boxes.clone(), torch.zeros(len(pieces.scores), dtype=torch.bool)
-    for row in pieces.scores.argsort(descending=True).tolist():
-        box, score, label = boxes[row], pieces.scores[row], pieces.labels[row]
-        covers = shared_area(whole.boxes, box) > area(box) / 2
+def _merged_pieces(pieces: Detections, whole: Detections) -> Detections:
+    """For objects that were not found whole: one box around each object's pieces."""
+    pieces = pieces.best_first()
+    boxes, kept = pieces.boxes.copy(), np.zeros(len(pieces), bool)
+    for row, (box, score, label) in enumerate(
+        zip(boxes, pieces.scores, pieces.labels, strict=True)
+    ):
+        covers = _shared_areas(whole.boxes, box) > (box[2:] - box[:2]).prod() / 2
         if (covers & (whole.labels == label) & (whole.scores > score / 2)).any():
             continue
-        fellows = kept & (pieces.labels == label) & (shared_area(boxes, box) > 0)
-        if fellows.any():
-            other = boxes[int(fellows.nonzero()[0])]
-            if score > pieces.scores[fellows][0] / 2:
-                other[:2], other[2:] = other[:2].minimum(box[:2]), other[2:].maximum(box[2:])
-        else:
+        touching = np.flatnonzero(kept & (pieces.labels == label) & (_shared_areas(boxes, box) > 0))
+        if not len(touching):
             kept[row] = True
-    return pieces._replace(boxes=boxes).take(kept)
+        elif score > pieces.scores[touching[0]] / 2:
+            other = boxes[touching[0]]
+            other[:2], other[2:] = np.minimum(other[:2], box[:2]), np.maximum(other[2:], box[2:])
+    return replace(pieces, boxes=boxes)[kept]
 
 
-def _survivors(found: Found, rivals: Tensor, nms_iou: float) -> Tensor:
-    """Suppression among the few that can be doubles, since it is quadratic."""
-    kept = torch.ones_like(rivals)
-    kept[rivals] = distinct(found.take(rivals), nms_iou)
+def _nms_among(found: Detections, suspects: Flags, nms_iou: float) -> Flags:
+    """Which survive, if only the `suspects` can be duplicates."""
+    kept = np.ones_like(suspects)
+    kept[suspects] = found[suspects].survivors(nms_iou)
     return kept
 
 
-def _distinct_among(found: Found, rivals: Tensor, nms_iou: float) -> Found:
-    return found.take(_survivors(found, rivals, nms_iou))
+def _shared_areas(boxes: Floats, box: Floats) -> Floats:
+    sides = np.minimum(boxes[:, 2:], box[2:]) - np.maximum(boxes[:, :2], box[:2])
+    return np.asarray(sides.clip(min=0).prod(axis=1))
 
 
-def _joined(parts: list[Found]) -> Found:
-    return Found(*map(torch.cat, zip(*parts, strict=True)))
-
-
-def _long_sides(boxes: Tensor) -> Tensor:
-    return (boxes[:, 2:] - boxes[:, :2]).amax(dim=1)
+def _long_sides(boxes: Floats) -> Floats:
+    return np.asarray((boxes[:, 2:] - boxes[:, :2]).max(axis=1))

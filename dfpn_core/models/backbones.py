@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from dfpn_core.detector_spec import ResNetName
 from dfpn_core.models.blocks import CBS, CSP, SPP
-from dfpn_core.recipe import ResNetName
 
 
 class CSPDarknet(nn.Module):

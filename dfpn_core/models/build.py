@@ -1,21 +1,20 @@
 """From a recipe's model settings, or a model folder, to a detector."""
 
+import pkgutil
+
 import torch
 from safetensors.torch import load_file
 
+from dfpn_core.detector_spec import DetectorSpec
 from dfpn_core.errors import UserError
 from dfpn_core.models.contract import Detector
-from dfpn_core.models.dfpn.detector import DFPN
-from dfpn_core.models.dmffpn.detector import DMFFPN
 from dfpn_core.models.folder import CARD, ModelFolder
-from dfpn_core.recipe import DfpnSettings, ModelSettings
 
 
-def build_detector(settings: ModelSettings, classes: int) -> Detector:
+def build_detector(spec: DetectorSpec, classes: int) -> Detector:
     """A detector with random weights."""
-    if isinstance(settings, DfpnSettings):
-        return DFPN(settings, classes)
-    return DMFFPN(settings, classes)
+    detector: Detector = pkgutil.resolve_name(spec.network)(spec, classes)
+    return detector
 
 
 def load_detector(model: ModelFolder) -> Detector:

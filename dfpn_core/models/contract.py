@@ -26,6 +26,11 @@ class Detector(nn.Module, ABC):
     """Images are (B, 3, H, W) RGB floats from 0 to 255, with sides that 32 divides."""
 
     backbone: nn.Module
+    new_parts: tuple[str, ...] = ()  # Prefixes of the weights that a start may lack.
+
+    def adapted(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        """A start's weights, with those converted that this detector has in another form."""
+        return weights
 
     @abstractmethod
     def classifiers(self) -> list[nn.Module]:

@@ -3,24 +3,24 @@
 from collections.abc import Sequence
 
 from dfpn_core.data.dataset import Dataset
-from dfpn_core.data.splits import choosing_images
+from dfpn_core.data.splits import selection_images
 from dfpn_core.evaluation.bootstrap import FEWEST_UNITS, Bootstrap
 from dfpn_core.evaluation.protocols import common_classes, detections_on, match_under, summarise
-from dfpn_core.evaluation.scores import percent
 from dfpn_core.evaluation.stored import load_detections, val_detections_of
+from dfpn_core.scores import percent
 from dfpn_core.search.results import Ranking, TrialResult
 from dfpn_core.search.space import Point
-from dfpn_core.search.trial import Trial
+from dfpn_core.search.trial import Report, Trial
 
 _FALSE_WIN_CHANCE = 0.05  # That any of the trials wins by luck.
 
 
-def rank(dataset: Dataset, control: Trial, trials: Sequence[tuple[Point, Trial]]) -> Ranking:
-    names = ["control", *(f"trial {number}" for number in range(1, len(trials) + 1))]
-    results = [
-        _result(name, *run) for name, run in zip(names, [({}, control), *trials], strict=True)
-    ]
-    records, val, bootstrap = choosing_images(dataset), dataset.split("val"), None
+def rank(dataset: Dataset, runs: Sequence[tuple[Point, Trial, Report]]) -> Ranking:
+    """Each with its last report. The control comes first."""
+    trials = len(runs) - 1
+    names = ["control", *(f"trial {number}" for number in range(1, trials + 1))]
+    results = [_result(name, *run) for name, run in zip(names, runs, strict=True)]
+    records, val, bootstrap = selection_images(dataset), dataset.split("val"), None
     for result in results:
         if result.model:
             found = load_detections(val_detections_of(result.model), dataset.classes)
@@ -29,12 +29,10 @@ def rank(dataset: Dataset, control: Trial, trials: Sequence[tuple[Point, Trial]]
             )
             counted = common_classes(matches.boxes_by_class)
             result.metrics = summarise("aerial", matches, dataset.classes, counted).metrics
-            if bootstrap is None:  # The control comes first.
+            if bootstrap is None:
                 bootstrap = Bootstrap(records, matches)
             elif bootstrap.is_possible:
-                result.gain = bootstrap.gains(matches).mean(
-                    _FALSE_WIN_CHANCE / len(trials), counted
-                )
+                result.gain = bootstrap.gains(matches).mean(_FALSE_WIN_CHANCE / trials, counted)
 
     base, *others = results
     others.sort(key=lambda r: (r.state != "finished", -(r.metrics.get("AP") or 0), -r.last_step))
@@ -44,11 +42,14 @@ def rank(dataset: Dataset, control: Trial, trials: Sequence[tuple[Point, Trial]]
     )
 
 
-def _result(name: str, point: Point, trial: Trial) -> TrialResult:
-    end = trial.end()
-    assert end
-    model = trial.job.model_folder if end.state == "finished" else None
-    return TrialResult(name=name, settings=point, model=model, **end.model_dump(exclude={"choice"}))
+def _result(name: str, point: Point, trial: Trial, last: Report) -> TrialResult:
+    return TrialResult(
+        name=name,
+        settings=point,
+        state="stopped" if last.state == "running" else last.state,
+        model=trial.job.model_folder if last.state == "finished" else None,
+        **last.model_dump(include={"first_step", "last_step", "steps"}),
+    )
 
 
 def _verdict(

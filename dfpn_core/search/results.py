@@ -5,8 +5,8 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from dfpn_core.evaluation.bootstrap import Interval
-from dfpn_core.evaluation.scores import Metrics
 from dfpn_core.location import Location
+from dfpn_core.scores import Metrics
 
 TrialState = Literal["finished", "stopped", "diverged"]
 
@@ -19,7 +19,7 @@ class TrialResult(BaseModel):
     last_step: int
     steps: int  # Of the whole run.
     model: Location | None = None
-    metrics: Metrics = {}  # Under `aerial`, on the choosing images.
+    metrics: Metrics = {}  # Under `aerial`, on the selection images.
     gain: Interval | None = None  # Over the control, as wide as the number of trials demands.
 
     @property

@@ -1,5 +1,7 @@
 """A recipe's search space: its axes, and the recipe that each point in it stands for."""
 
+import json
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -47,8 +49,10 @@ class Space:
             axes[ONSET] = _onsets(recipe, search)
             own = recipe.level_supervision
             axes[WEIGHTS] = search.weights or (own.weights or own.top,)
+            if isinstance(span := search.weights, Span):  # Weights need not be whole.
+                axes[WEIGHTS] = Span(low=float(span.low), high=float(span.high), log=span.log)
             control = trunk_of(control)
-        space = cls(search, control, axes)
+        space = cls(search, control, {name: _distinct(axis) for name, axis in axes.items()})
         space._check()
         return space
 
@@ -60,12 +64,8 @@ class Space:
     @cached_property
     def trials(self) -> int:
         """How many there will be, besides the control."""
-        if any(isinstance(axis, Span) for axis in self.axes.values()):
-            return self.settings.trials
-        points = 1
-        for axis in self.axes.values():
-            points *= len(_values(axis))
-        return points if self.settings.method == "grid" else min(points, self.settings.trials)
+        points = math.prod(map(_size, self.axes.values()))
+        return int(points if self.settings.method == "grid" else min(points, self.settings.trials))
 
     @property
     def cost(self) -> float:
@@ -114,6 +114,16 @@ class Space:
 def trunk_of(recipe: Recipe) -> Recipe:
     """Recipes with one trunk train alike until the earlier of their onsets."""
     return changed(recipe, {"level_supervision": {}})
+
+
+def _distinct(axis: Axis) -> Axis:
+    return axis if isinstance(axis, Span) else tuple({json.dumps(v): v for v in axis}.values())
+
+
+def _size(axis: Axis) -> float:
+    if not isinstance(axis, Span):
+        return len(axis)
+    return axis.high - axis.low + 1 if axis.is_whole else math.inf
 
 
 def _values(axis: Axis) -> tuple[Any, ...]:

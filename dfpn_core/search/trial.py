@@ -1,16 +1,15 @@
-"""One run of a search: it starts from its trunk, and may be stopped at a rung."""
+"""One run of a search: it starts from its trunk, and reports its AP at each rung."""
 
-import json
-import statistics
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing
+from typing import Literal
 
 from pydantic import BaseModel
+from pydantic_core import to_json
 
 from dfpn_core.errors import TRAIN_ANEW
 from dfpn_core.hashing import content_name
 from dfpn_core.location import CacheSpace, Location
-from dfpn_core.search.results import TrialState
 from dfpn_core.search.space import trunk_of
 from dfpn_core.storage import read_json
 from dfpn_core.training.checkpoint import Checkpoints
@@ -19,15 +18,16 @@ from dfpn_core.training.job import TrainingJob
 from dfpn_core.training.loop import Progress, Run
 from dfpn_core.training.team import Team
 
-_FEWEST_RIVALS = 2
+State = Literal["running", "finished", "diverged"]
 
 
-class TrialEnd(BaseModel):
-    state: TrialState
+class Report(BaseModel):
+    state: State
+    epoch: int  # A rung's, or at the end the recipe's last.
+    AP: float  # Of the common classes, on the selection images.
     first_step: int
     last_step: int
     steps: int  # Of the whole run.
-    choice: float  # AP on the choosing images, when it ended.
 
 
 class Trial(BaseModel):
@@ -38,15 +38,29 @@ class Trial(BaseModel):
     is_control: bool = False
 
     @property
-    def end_file(self) -> Location:
-        return self.job.folder / "end.json"
+    def _reports_file(self) -> Location:
+        return self.job.folder / "reports.json"
 
-    def end(self) -> TrialEnd | None:
-        return read_json(self.end_file, TrialEnd, TRAIN_ANEW) if self.end_file.is_file() else None
+    def reports(self) -> list[Report]:
+        file = self._reports_file
+        return read_json(file, list[Report], TRAIN_ANEW) if file.is_file() else []
+
+    def end(self) -> Report | None:
+        return next((report for report in self.reports() if report.state != "running"), None)
+
+    def add(self, report: Report) -> None:
+        """A run that resumes from before a rung passes it again."""
+        by_epoch = {one.epoch: one for one in [*self.reports(), report]}
+        self._reports_file.write(to_json(list(by_epoch.values())))
 
 
-def train_trial(trial: Trial, team: Team, cache: CacheSpace) -> Generator[Progress, None, None]:
-    """Until its onset a trial is its trunk: it skips what others have trained, and leaves forks."""
+def train_trial(
+    trial: Trial, team: Team, cache: CacheSpace, goes_on: Callable[[], bool] = lambda: True
+) -> Generator[Progress, None, None]:
+    """Until its onset a trial is its trunk: it skips what others have trained, and leaves forks.
+
+    After each rung's report the leader asks if it `goes_on`. If not, it pauses with a checkpoint.
+    """
     run, recipe = Run(trial.job, team, cache), trial.job.recipe
     timeline, onset = run.timeline, recipe.level_supervision.onset_epoch
     onset_step = timeline.steps if onset is None else timeline.first_step(onset)
@@ -58,13 +72,13 @@ def train_trial(trial: Trial, team: Team, cache: CacheSpace) -> Generator[Progre
     fork_steps = {
         step for step in map(timeline.first_step, trial.fork_epochs) if step <= onset_step
     }
-    rungs = {
-        timeline.first_step(epoch): trial.search_folder / "rungs" / str(epoch)
-        for epoch in trial.rung_epochs
-        if (onset or 0) < epoch < recipe.epochs
-    }
-    state: TrialState = "finished"
-    choice = 0.0
+    rungs = {timeline.first_step(e): e for e in trial.rung_epochs if e > (onset or 0)}
+
+    def report(state: State, epoch: int, ap: float) -> None:
+        if team.is_leader:
+            span = {"first_step": run.history.first_step, "last_step": run.history.step}
+            trial.add(Report(state=state, epoch=epoch, AP=ap, steps=timeline.steps, **span))
+
     try:
         with closing(run.steps()) as steps:
             for progress in steps:
@@ -72,31 +86,14 @@ def train_trial(trial: Trial, team: Team, cache: CacheSpace) -> Generator[Progre
                     run.save(forks, prune=False)
                 yield progress
                 if progress.step in rungs and progress.step < timeline.steps:
-                    choice = run.choice()
-                    if _is_behind(trial, rungs[progress.step], choice, team):
-                        state = "stopped"
-                        break
+                    report("running", rungs[progress.step], run.selection_ap())
+                    if not team.broadcast(goes_on):
+                        return
     except DivergedError:
         if trial.is_control:
             raise
-        state, choice = "diverged", 0.0
-    if state == "finished":
+        report("diverged", recipe.epochs, 0.0)
+    else:
         run.write_model()
-        choice = run.history.best_choice
-    if team.leads:
-        span = {"first_step": run.history.first_step, "last_step": run.history.step}
-        end = TrialEnd(state=state, steps=timeline.steps, choice=choice, **span)
-        trial.end_file.write(end.model_dump_json())
+        report("finished", recipe.epochs, run.history.best_selection_ap)
     run.clear_checkpoints()
-
-
-def _is_behind(trial: Trial, rung: Location, choice: float, team: Team) -> bool:
-    """Whether it is below the median of the runs that were scored at the same epoch."""
-
-    def decide() -> bool:
-        (own := rung / f"{trial.job.key}.score").write(json.dumps([choice]))
-        others = (file for file in rung.files(r".*\.score") if file != own)
-        rivals = [read_json(file, tuple[float], TRAIN_ANEW)[0] for file in others]
-        return len(rivals) >= _FEWEST_RIVALS and choice < statistics.median(rivals)
-
-    return team.agree(decide) and not trial.is_control

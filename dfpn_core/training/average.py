@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from dfpn_core.data.batches import Batch
 from dfpn_core.models.contract import Detector
+from dfpn_core.torch_internals import each
 
 _LONGEST_MEMORY_STEPS = 5000
 
@@ -20,7 +21,7 @@ class WeightAverage:
     def update(self, step: int) -> None:
         # Remembering a ninth of the run so far suits runs of any length.
         share = max(9 / (step + 9), 1 / _LONGEST_MEMORY_STEPS)
-        torch._foreach_lerp_(self._averaged, self._live, share)
+        each("lerp_", self._averaged, self._live, share)
 
     @torch.no_grad()
     def calibrated(self, batches: Iterable[Batch]) -> Detector:

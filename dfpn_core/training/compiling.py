@@ -1,11 +1,11 @@
-"""When DFPN's step is compiled, and how."""
+"""When the training step is compiled, and how."""
 
 import shutil
 
 import torch
 
 from dfpn_core.device import Compute
-from dfpn_core.recipe import DfpnSettings, Recipe
+from dfpn_core.recipe import Recipe
 
 # Compiling takes minutes.
 _LONG_RUN_STEPS, _LONG_RUN_MINUTES = 5000, 20
@@ -17,7 +17,7 @@ def compile_mode(recipe: Recipe, compute: Compute, steps: int, minutes: float | 
     if recipe.compile != "auto":
         return _MODES[recipe.compile]
     is_long = steps >= _LONG_RUN_STEPS if minutes is None else minutes >= _LONG_RUN_MINUTES
-    if compute.device.type == "cuda" and isinstance(recipe.model, DfpnSettings) and is_long:
+    if compute.device.type == "cuda" and recipe.model.compiles and is_long:
         # Triton needs a recent GPU, and builds its launchers with the C compiler.
         return (
             "default"

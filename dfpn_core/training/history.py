@@ -30,7 +30,7 @@ class History:
     curves: Curves = field(default_factory=dict)
     unlogged: list[dict[str, Tensor]] = field(default_factory=list)
     best_step: int = 0
-    best_choice: float = 0.0
+    best_selection_ap: float = 0.0
     best_weights: dict[str, Tensor] = field(default_factory=dict)
 
     def log_steps(self, rate: float, team: Team, device: torch.device) -> None:
@@ -47,8 +47,8 @@ class History:
         if not all(tensor.isfinite().all() for tensor in weights.values()):
             raise DivergedError(self.step)
         self._extend({f"val/{name}": value for name, value in validation.metrics.items()})
-        if keep_last or validation.choice >= self.best_choice:
-            self.best_step, self.best_choice = self.step, validation.choice
+        if keep_last or validation.selection_ap >= self.best_selection_ap:
+            self.best_step, self.best_selection_ap = self.step, validation.selection_ap
             self.best_weights = {
                 name: tensor.to("cpu", copy=True).contiguous() for name, tensor in weights.items()
             }

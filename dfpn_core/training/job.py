@@ -10,8 +10,6 @@ from dfpn_core.location import Location
 from dfpn_core.models.folder import CARD, ModelFolder
 from dfpn_core.recipe import Recipe
 
-TRAINING_CODE = "dfpn_core.training.loop", "dfpn_core.search.ranking"
-
 
 class TrainingJob(BaseModel):
     key: str
@@ -43,6 +41,12 @@ def weights_hash(start: Path) -> str:
     return file_hash(ModelFolder(start).weights_file if start.is_dir() else start)
 
 
+def training_code(recipe: Recipe) -> list[str]:
+    """The modules that, with all that they import, decide the recipe's weights."""
+    network = recipe.model.network.partition(":")[0]
+    return ["dfpn_core.training.loop", "dfpn_core.search.ranking", network]
+
+
 def run_key(
     data_version: str,
     recipe: Recipe,
@@ -52,5 +56,5 @@ def run_key(
 ) -> str:
     """Runs with one key are the same run: it covers all that decides the weights."""
     settings, weights = recipe.deciding_weights(), start and weights_hash(start)
-    code = code_hash(*TRAINING_CODE)
+    code = code_hash(*training_code(recipe))
     return content_name([data_version, settings, minutes, weights, start_names or {}, code])

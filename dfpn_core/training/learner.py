@@ -14,6 +14,7 @@ from dfpn_core.device import Compute
 from dfpn_core.models.contract import Detector, Losses
 from dfpn_core.recipe import Recipe
 from dfpn_core.threads import map_ahead
+from dfpn_core.torch_internals import each
 from dfpn_core.training.average import WeightAverage
 from dfpn_core.training.level_supervision import weighted_total
 from dfpn_core.training.optimiser import build_optimisers
@@ -108,7 +109,7 @@ class Learner:
         # Only now is the whole batch's normaliser known.
         normaliser = torch.stack(counts).sum().clamp(min=1) / self._team.size
         gradients = [p.grad for p in self.detector.parameters() if p.grad is not None]
-        torch._foreach_mul_(gradients, self._recipe.batch / normaliser)
+        each("mul_", gradients, self._recipe.batch / normaliser)
         for optimiser in self._optimisers:
             for group in optimiser.param_groups:
                 group["lr"] = timeline.rate(step)

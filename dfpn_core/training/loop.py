@@ -7,11 +7,12 @@ import time
 from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
+from dfpn_core.allocator import keep_freed_memory
 from dfpn_core.data.batches import TrainingData
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.framing import Framing
 from dfpn_core.detections import Detections
-from dfpn_core.device import Compute, keep_freed_memory
+from dfpn_core.device import Compute
 from dfpn_core.errors import TRAIN_ANEW, DamagedError
 from dfpn_core.location import CacheSpace
 from dfpn_core.models.folder import ModelFolder
@@ -77,7 +78,7 @@ class Run:
     def resume(self, checkpoints: Checkpoints, latest_step: int | None = None) -> bool:
         """Go on from the newest sound checkpoint up to `latest_step`; say whether there was one."""
         last = self.timeline.steps if latest_step is None else latest_step
-        steps = self._team.agree(lambda: [step for step in checkpoints.steps() if step <= last])
+        steps = self._team.broadcast(lambda: [step for step in checkpoints.steps() if step <= last])
         for step in reversed(steps):
             try:
                 state = checkpoints.load(step)
@@ -106,24 +107,24 @@ class Run:
                 raise
 
     def save(self, checkpoints: Checkpoints, prune: bool) -> None:
-        if self._team.leads:
+        if self._team.is_leader:
             state = {"learner": self._learner.state_dict(), "history": vars(self.history)}
             self._saver.start(checkpoints, self.history.step, Snapshot.of(state), prune)
 
-    def choice(self) -> float:
-        """The weights' AP now, on the images that may choose. It changes nothing in the run."""
-        return self._validator.choice(self._learner.result(self._data, self.history.step))
+    def selection_ap(self) -> float:
+        """The weights' AP now, on the selection images. It changes nothing in the run."""
+        return self._validator.selection_ap(self._learner.result(self._data, self.history.step))
 
     def write_model(self) -> None:
         if (found := self._best_found) is None:  # The best epoch came before the checkpoint.
             best = copy.deepcopy(self._learner.detector)
             best.load_state_dict(self.history.best_weights)
             found = self._validator.detect(best, self._validator.records)
-        if self._team.leads:
+        if self._team.is_leader:
             write_result(self._job, self._data, self.timeline, self.history, found, self._start)
 
     def clear_checkpoints(self) -> None:
-        if self._team.leads:
+        if self._team.is_leader:
             self._saver.wait()
             self.checkpoints.folder.remove()
 
@@ -183,10 +184,10 @@ class Run:
         job, team = self._job, self._team
         if job.minutes is None:
             return self._planned_steps
-        if team.agree(job.steps_file.is_file):
+        if team.broadcast(job.steps_file.is_file):
             return read_json(job.steps_file, dict[str, int], TRAIN_ANEW)["steps"]
         parts = self._new_learner(), self._data, self._validator, job.recipe, self._compute, team
         steps = steps_within(started + 60 * job.minutes, *parts)
-        if team.leads:
+        if team.is_leader:
             job.steps_file.write(json.dumps({"steps": steps}))
         return steps

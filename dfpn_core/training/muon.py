@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dfpn_core.torch_internals import each
+
 _MOMENTUM = 0.95
 # Five rounds of this Newton-Schulz polynomial bring every singular value near 1.
 _ROUNDS, _A, _B, _C = 5, 3.4445, -4.775, 2.0315
@@ -41,8 +43,8 @@ class Muon(torch.optim.Optimizer):
             momenta = state["momenta"].lerp_(gradients, 1 - _MOMENTUM)
             updates = orthogonalised(gradients.lerp_(momenta, _MOMENTUM).to(self._dtype)).float()
             size = group["lr"] * _ADAMW_RMS * max(updates.shape[1:]) ** 0.5
-            torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
-            torch._foreach_add_(weights, list(updates.reshape(-1, *weights[0].shape)), alpha=-size)
+            each("mul_", weights, 1 - group["lr"] * group["weight_decay"])
+            each("add_", weights, list(updates.reshape(-1, *weights[0].shape)), alpha=-size)
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:

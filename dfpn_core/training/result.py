@@ -7,13 +7,14 @@ import safetensors.torch
 from dfpn_core.checksums import BLANK_SEAL, SEAL_KEY, seal
 from dfpn_core.data.batches import TrainingData
 from dfpn_core.data.dataset import Dataset
-from dfpn_core.data.splits import choosing_images
+from dfpn_core.data.splits import selection_images
 from dfpn_core.detections import Detections
 from dfpn_core.evaluation.curves import best_threshold
 from dfpn_core.evaluation.protocols import detections_on, match_under, score
 from dfpn_core.evaluation.stored import save_detections, val_detections_of
 from dfpn_core.location import Location
-from dfpn_core.models.folder import ModelCard, ModelFolder, SeenImage, write_model
+from dfpn_core.models.card import ModelCard
+from dfpn_core.models.folder import ModelFolder, SeenImage, write_model
 from dfpn_core.training.history import History
 from dfpn_core.training.job import TrainingJob
 from dfpn_core.training.schedule import Timeline
@@ -39,7 +40,7 @@ def write_result(
         protocol=job.recipe.validation.protocol,
         metrics={},
     )
-    seen = list(map(SeenImage.of, dataset.split("train") + choosing_images(dataset)))
+    seen = list(map(SeenImage.of, dataset.split("train") + selection_images(dataset)))
     if start and start.is_dir():
         seen = list(dict.fromkeys(seen + ModelFolder(start).seen()))
     card = measured(card, dataset, found, job.model_folder)
@@ -54,8 +55,10 @@ def measured(
     if not (val := dataset.split("val")):
         return card
     save_detections(val_detections_of(model), found)
-    protocol, choosing = card.recipe.validation.protocol, choosing_images(dataset) or val
-    matches = match_under("aerial", choosing, detections_on(choosing, val, found), dataset.classes)
+    protocol, selection = card.recipe.validation.protocol, selection_images(dataset) or val
+    matches = match_under(
+        "aerial", selection, detections_on(selection, val, found), dataset.classes
+    )
     return card.model_copy(
         update={
             "protocol": protocol,

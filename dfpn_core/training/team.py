@@ -31,7 +31,7 @@ class Team:
         return 0 if self.group is None else self.group.rank()
 
     @property
-    def leads(self) -> bool:
+    def is_leader(self) -> bool:
         return self.rank == 0
 
     def sum(self, tensor: Tensor) -> Tensor:
@@ -47,9 +47,9 @@ class Team:
             distributed.all_gather_object(values, value, group=self.group)
         return values
 
-    def agree(self, decide: Callable[[], T]) -> T:
+    def broadcast(self, decide: Callable[[], T]) -> T:
         """What the leader decides."""
-        decisions: list[Any] = self.gather(decide() if self.leads else None)
+        decisions: list[Any] = self.gather(decide() if self.is_leader else None)
         return cast(T, decisions[0])
 
     def copy_from_leader(self, tensor: Tensor) -> None:

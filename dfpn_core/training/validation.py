@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from dfpn_core.data.batches import TrainingData
 from dfpn_core.data.records import Record
-from dfpn_core.data.splits import choosing_images
+from dfpn_core.data.splits import selection_images
 from dfpn_core.detections import Detections
 from dfpn_core.evaluation.protocols import common_ap, detections_on, score
-from dfpn_core.evaluation.scores import Metrics
 from dfpn_core.inference.predictor import Predictor
+from dfpn_core.inference.torch_network import TorchNetwork
 from dfpn_core.models.contract import Detector
 from dfpn_core.recipe import Recipe
+from dfpn_core.scores import Metrics
 from dfpn_core.training.team import Team
 
 # Predicting a pixel costs about a quarter of learning from one, so this is 5% of the work.
@@ -21,7 +22,7 @@ _TRAINED_PER_VALIDATED_PIXEL = 5
 
 class Validation(NamedTuple):
     metrics: Metrics  # On all of val.
-    choice: float  # The common classes' AP, on the images that may choose between epochs.
+    selection_ap: float  # The common classes' AP, on the selection images.
     found: list[Detections]
 
 
@@ -39,20 +40,24 @@ class Validator:
         dataset, protocol = self._data.dataset, self._recipe.validation.protocol
         found = self.detect(detector, self.records)
         scores = score(self.records, found, dataset.classes, protocol)
-        choosing = choosing_images(dataset)
-        choice = common_ap(choosing, detections_on(choosing, self.records, found), dataset.classes)
-        return Validation(scores.metrics, choice, found)
+        selection = selection_images(dataset)
+        selection_ap = common_ap(
+            selection, detections_on(selection, self.records, found), dataset.classes
+        )
+        return Validation(scores.metrics, selection_ap, found)
 
-    def choice(self, detector: Detector) -> float:
-        """The same figure as a whole validation's `choice`, for less work."""
-        choosing = choosing_images(self._data.dataset)
-        return common_ap(choosing, self.detect(detector, choosing), self._data.dataset.classes)
+    def selection_ap(self, detector: Detector) -> float:
+        """The same figure as a whole validation's `selection_ap`, for less work."""
+        selection = selection_images(self._data.dataset)
+        return common_ap(selection, self.detect(detector, selection), self._data.dataset.classes)
 
     def detect(self, detector: Detector, records: list[Record]) -> list[Detections]:
         data, team = self._data, self._team
         for statistics in detector.buffers():  # Each worker's batch norm saw other images.
             team.copy_from_leader(statistics)
-        predictor = Predictor.of(detector, data.dataset.classes, data.framing, self._recipe)
+        classes, settings = data.dataset.classes, self._recipe.detection
+        network = TorchNetwork(detector, classes, self._recipe.precision)
+        predictor = Predictor(network, classes, data.framing, settings, settings.min_score)
         first, last = (len(records) * rank // team.size for rank in (team.rank, team.rank + 1))
-        mine = predictor.predict_records(data.dataset, records[first:last])
+        mine = predictor.predict_for_scoring(data.dataset.read, records[first:last])
         return list(chain.from_iterable(team.gather(list(mine))))

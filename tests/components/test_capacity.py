@@ -1,7 +1,8 @@
 import pytest
 
-from components.cluster.capacity import NodeKind, Shape, fit, shape_of
+from dfpn_components.cluster.capacity import NodeKind, Shape, fit
 from dfpn_core.errors import UserError
+from tests.support import cluster_nodes
 
 HEAD, CPUS, GPUS = NodeKind(0, 0, 1), NodeKind(8, 0, 2), NodeKind(14, 2, 3)
 
@@ -39,5 +40,4 @@ def test_a_cluster_from_rays_own_launcher_is_sized_by_its_file(tmp_path, monkeyp
           large: {resources: {CPU: 32, GPU: 4}, max_workers: 2}
     """)
     monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setenv("DFPN_JOB", str(tmp_path))
-    assert shape_of(8) == Shape(8, cpus=8, gpus=1, teams=1)
+    assert cluster_nodes().shape(8) == Shape(8, cpus=8, gpus=1, teams=1)

@@ -2,11 +2,11 @@
 
 import pytest
 
-from components.ingest import ingest
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.errors import UserError
 from tests.dfpn_core.data import exports
 from tests.dfpn_core.data.exports import write
+from tests.support import ingest
 
 CAR = [("car", 8, 8, 24, 16)]
 SET = {("train", "p"): CAR, ("train", "q"): CAR, ("train", "r"): CAR, ("val", "s"): CAR}

@@ -20,7 +20,9 @@ def old_driver(monkeypatch, tmp_path):
     monkeypatch.setattr(
         torch.cuda, "device_count", lambda: 0 if "CUDA_VISIBLE_DEVICES" in os.environ else 8
     )
-    monkeypatch.setattr("components.doctor._mlflow", lambda: "Not this test's concern.")
+    monkeypatch.setattr(
+        "dfpn_components.steps.doctor._mlflow", lambda _: "Not this test's concern."
+    )
 
 
 def test_doctor_names_the_driver(call):

@@ -11,13 +11,12 @@ import pyarrow.parquet as pq
 import pytest
 from pyarrow import fs
 
-from components.ingest import ingest
-from components.s3 import Prefix, put_if_absent
+from dfpn_components.storage.s3 import Prefix, put_if_absent
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.errors import UserError
 from dfpn_core.location import Location
 from tests.servers import Minio, serving
-from tests.support import Command, dfpn_json, write_image, write_voc
+from tests.support import Command, dfpn_json, ingest, write_image, write_voc
 
 
 def version(source):
@@ -158,7 +157,7 @@ def test_an_ingest_that_is_cut_off_midway_leaves_no_version(many, tmp_path, home
 
 
 def _is_reading_images(scratch):
-    return any(b"progress" in file.read_bytes() for file in scratch.glob("dfpn-*/events.jsonl"))
+    return any(b"progress" in file.read_bytes() for file in scratch.glob("dfpn-*/events-*"))
 
 
 @pytest.mark.parametrize(

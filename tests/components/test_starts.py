@@ -7,7 +7,8 @@ from types import ModuleType
 import pytest
 import torch
 
-from components.starts import fetch_start
+from dfpn_components.context import Context
+from dfpn_components.training.starts import fetch_start
 from dfpn_core.errors import UserError
 from dfpn_core.models.starts.reading import read_start
 from dfpn_core.recipes import load_recipe
@@ -46,7 +47,7 @@ def server():
 
 
 def fetch(start):
-    return fetch_start(load_recipe("dfpn-n", [f"start={start}"]))
+    return fetch_start(Context(), load_recipe("dfpn-n", [f"start={start}"]))
 
 
 def test_a_download_happens_once_however_many_ask(server):

@@ -10,14 +10,15 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 
-from components.registry.ledger import Entry
+from dfpn_components.registry.ledger import Entry
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.errors import DamagedError
 from dfpn_core.hashing import content_name
 from dfpn_core.location import Location
 from dfpn_core.models.build import build_detector
+from dfpn_core.models.dfpn.spec import DfpnSpec
+from dfpn_core.models.dmffpn.spec import DmffpnSpec
 from dfpn_core.models.folder import ModelFolder
-from dfpn_core.recipe import DfpnSettings, DmffpnSettings
 
 
 def test_a_format_1_dataset_opens(tmp_path):
@@ -70,9 +71,9 @@ def test_a_format_1_dataset_opens(tmp_path):
 @pytest.mark.parametrize(
     ("settings", "names_and_shapes"),
     [
-        (DfpnSettings(size="n"), "88e3a2a21086a8d3"),
-        (DfpnSettings(size="n", box_head="distribution"), "d4ee58ee83bd0058"),
-        (DmffpnSettings(backbone="resnet18"), "e0f3238e8f878890"),
+        (DfpnSpec(size="n"), "88e3a2a21086a8d3"),
+        (DfpnSpec(size="n", box_head="distribution"), "d4ee58ee83bd0058"),
+        (DmffpnSpec(backbone="resnet18"), "e0f3238e8f878890"),
     ],
     ids=["dfpn", "dfpn of format 3", "dmffpn"],
 )

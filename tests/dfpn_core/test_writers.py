@@ -2,7 +2,7 @@ import json
 import os
 
 from dfpn_core.location import Location
-from dfpn_core.writers import Result, writing_results
+from dfpn_core.writers import ImageResult, writing_results
 from tests.support import detections
 
 
@@ -11,7 +11,7 @@ def test_empty_unreadable_and_oddly_named_images_leave_valid_files(tmp_path):
     odd = os.fsdecode(b'"caf\xe9')
     with writing_results(Location.of(tmp_path), ["coco", "visdrone"], [7]) as write:
         for name, found in ("empty", none), ("007", one), ("cut", None), (odd, one), ("z", none):
-            write(Result(f"{name}.jpg", name, found))
+            write(ImageResult(f"{name}.jpg", name, found))
     row = {"category_id": 7, "bbox": [1, 2.5, 3, 3.5], "score": 0.25}
     assert json.loads((tmp_path / "coco.json").read_text()) == [
         row | {"image_id": 7},

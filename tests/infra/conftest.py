@@ -5,8 +5,8 @@ import subprocess
 import pytest
 import yaml
 
-from pipelines.pods import Pods
-from pipelines.retrain import compile_pipeline
+from dfpn.graph.pods import Placement, Pods
+from dfpn.graph.retrain import compile_pipeline
 from tests.infra.documents import ROOT, output
 from tests.servers import Server, free_port, tool
 
@@ -28,7 +28,9 @@ def manifests(request, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def graph(tmp_path_factory):
-    compile_pipeline(file := tmp_path_factory.mktemp("graph") / "graph.yaml", Pods("fleet:1"))
+    compile_pipeline(
+        file := tmp_path_factory.mktemp("graph") / "graph.yaml", Placement(Pods("fleet:1"))
+    )
     spec, platform = yaml.safe_load_all(file.read_text())
     return spec, platform["platforms"]["kubernetes"]
 

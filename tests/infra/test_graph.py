@@ -14,11 +14,24 @@ def test_the_graph_installs_and_caches_nothing_and_has_typed_artifacts(graph):
     assert "pip install" not in json.dumps(spec)
     assert not any(below(spec, "enableCache"))
     assert set(below(spec, "schemaTitle")) == {
-        f"system.{kind}" for kind in ("Dataset", "Model", "Metrics", "HTML")
+        f"system.{kind}" for kind in ("Artifact", "Dataset", "Model", "Metrics", "HTML")
     }
     assert below(spec, "parallelismLimit") == []
     assert steps.keys() == executors.keys()
     assert all(step["podMetadata"]["labels"] == {"dfpn/step": "true"} for step in steps.values())
+
+
+def test_steps_take_each_others_artifacts_and_the_graph_gives_its_result(graph):
+    spec, _ = graph
+    inputs = spec["components"]["comp-evaluate"]["inputDefinitions"]["artifacts"]
+    assert below(inputs, "schemaTitle") == ["system.Dataset", "system.Model"]
+    outputs = spec["root"]["outputDefinitions"]
+    assert below(outputs["parameters"], "parameterType") == ["STRING", "NUMBER_INTEGER"]
+    assert below(outputs["artifacts"]["model"], "schemaTitle") == ["system.Model"]
+    # Kubeflow makes a task of this form the exit handler of the one that it follows.
+    handler = spec["root"]["dag"]["tasks"]["clean-up"]
+    assert handler["dependentTasks"] == ["retrain"]
+    assert handler["triggerPolicy"] == {"strategy": "ALL_UPSTREAM_TASKS_COMPLETED"}
 
 
 def test_every_step_is_retried_after_any_failure_however_late(graph):
@@ -36,7 +49,7 @@ def test_nothing_can_wait_for_ever(graph):
     deadlines = {name: int(step["activeDeadlineSeconds"]) for name, step in steps.items()}
     assert platform["pipelineConfig"]["activeDeadlineSeconds"] == deadlines["exec-train"] == WEEK
     # The one step that waits for no other, and the exit handler, which outlives the run's deadline.
-    tasks = spec["components"]["comp-exit-handler-1"]["dag"]["tasks"]
+    tasks = spec["components"]["comp-retrain"]["dag"]["tasks"]
     assert [name for name, task in tasks.items() if "dependentTasks" not in task] == ["check-setup"]
     assert max(deadlines["exec-check-setup"], deadlines["exec-clean-up"]) < HOUR
     sources = [

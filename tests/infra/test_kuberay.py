@@ -6,10 +6,11 @@ import json
 import pytest
 from ray.autoscaler._private.kuberay import node_provider
 
-from components.cluster import kuberay
-from components.cluster.capacity import Shape, shape_of
+from dfpn_components.cluster import kuberay
+from dfpn_components.cluster.capacity import Shape
 from dfpn_core.errors import UserError
 from tests.infra.documents import below, named, output
+from tests.support import cluster_nodes
 
 pytestmark = pytest.mark.slow
 
@@ -28,7 +29,6 @@ def on_head(kubectl, tmp_path, monkeypatch):
     url = functools.partial(node_provider.url_from_resource, kubernetes_host=options["server"])
     monkeypatch.setattr(node_provider, "url_from_resource", url)
     monkeypatch.setenv("RAY_CLUSTER_NAME", "dfpn")
-    monkeypatch.setenv("DFPN_JOB", str(tmp_path))
     command = *kubectl, "--namespace=kubeflow"
     yield lambda *arguments, body=None: output(*command, *arguments, input=json.dumps(body))
     output(*command, "delete", "rayclusters,pods,serviceaccounts", "--all")
@@ -39,9 +39,9 @@ def test_capacity_is_what_the_autoscaler_may_start(on_head, manifests):
     assert below(cluster, "replicas") == [0]
     on_head("create", "--filename=-", body=cluster)
     has_gpus = "nvidia.com/gpu" in json.dumps(cluster)
-    assert shape_of(2) == Shape(2, 7, int(has_gpus), teams=4 if has_gpus else 2)
+    assert cluster_nodes().shape(2) == Shape(2, 7, int(has_gpus), teams=4 if has_gpus else 2)
     with pytest.raises(UserError, match=f"at most {8 if has_gpus else 28} on this cluster"):
-        shape_of(29)
+        cluster_nodes().shape(29)
 
 
 def test_what_keeps_workers_away_is_named(on_head):

@@ -11,8 +11,8 @@ from importlib.metadata import version
 import pytest
 import yaml
 
-from pipelines.pods import Pods
-from pipelines.retrain import compile_pipeline
+from dfpn.graph.pods import Placement, Pods
+from dfpn.graph.retrain import compile_pipeline
 from tests.infra.documents import ROOT, below, named, output
 from tests.servers import tool
 
@@ -57,7 +57,7 @@ def test_the_manifests_and_rays_pods_pass_a_strict_dry_run(manifests, dry_run):
 
 @pytest.mark.slow
 def test_the_compiled_graph_passes_a_strict_dry_run(dry_run, tmp_path):
-    compile_pipeline(tmp_path / "graph.yaml", Pods(), as_manifests=True)
+    compile_pipeline(tmp_path / "graph.yaml", Placement(Pods()), as_manifests=True)
     process = dry_run(list(yaml.safe_load_all((tmp_path / "graph.yaml").read_text())))
     assert (process.returncode, process.stdout.count("dry run")) == (0, 2), process.stderr
 

@@ -16,6 +16,7 @@ from types import SimpleNamespace
 import psutil
 import yaml
 
+from dfpn.graph.kfp_internals import correct_local_runner
 from tests.servers import BIN
 
 
@@ -70,6 +71,7 @@ def walk(launch, longest_backoff_s=math.inf):
         pod = platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"][name]
         return launch(full_command, container, pod, json.loads(os.environ["SETTINGS"]), folder)
 
+    correct_local_runner()
     handler.run_local_subprocess = run_step
     task_executor.time = SimpleNamespace(
         sleep=lambda backoff: time.sleep(min(backoff, longest_backoff_s))

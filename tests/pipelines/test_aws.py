@@ -9,9 +9,10 @@ import uuid
 import pytest
 import yaml
 
-from components.cluster.request import REQUEST, Request, code_version
-from pipelines.pods import Pods
-from pipelines.retrain import compile_pipeline
+from dfpn.graph.pods import Placement, Pods
+from dfpn.graph.retrain import compile_pipeline
+from dfpn_components.cluster.job_files import JOB_PROGRAM, Call, code_version
+from dfpn_components.storage.workspace import Limits
 from tests import aws as mock
 from tests.servers import BIN
 
@@ -53,7 +54,7 @@ def status_of(aws, command, last_words, **variables):
     [(FLIGHTS, "Wrote executor output file", 0), (f"{FLIGHTS}-mistyped", "UserError: ", 1)],
 )
 def test_a_compiled_step_exits(aws, tmp_path, source, last_words, status):
-    compile_pipeline(tmp_path / "graph.yaml", Pods())
+    compile_pipeline(tmp_path / "graph.yaml", Placement(Pods()))
     spec = next(yaml.safe_load_all((tmp_path / "graph.yaml").read_text()))
     step = spec["deploymentSpec"]["executors"]["exec-ingest"]["container"]
     dataset = {"type": {"schemaTitle": "system.Dataset"}, "uri": str(tmp_path / "dataset")}
@@ -61,26 +62,49 @@ def test_a_compiled_step_exits(aws, tmp_path, source, last_words, status):
         "inputs": {"parameterValues": {"sources": [source], "reading": "{}"}},
         "outputs": {
             "artifacts": {"dataset": {"artifacts": [dataset]}},
-            "parameters": {"Output": {"outputFile": str(tmp_path / "Output")}},
             "outputFile": str(tmp_path / "executor_output.json"),
         },
     }
     command = [part.replace("{{$}}", json.dumps(given)) for part in step["command"] + step["args"]]
-    assert status_of(aws, command, last_words, DFPN_RUN="one") == status
+    assert (
+        status_of(
+            aws,
+            command,
+            last_words,
+        )
+        == status
+    )
     if not status:
-        assert json.loads((tmp_path / "dataset").read_text())["splits"]["train"]["images"] == 24
+        assert (
+            json.loads((tmp_path / "dataset").read_text())["result"]["splits"]["train"]["images"]
+            == 24
+        )
+
+
+JOB = """
+from dfpn_components.cluster.machines import Machines
+from dfpn_core.errors import UserError
+from dfpn_core.location import Location
+
+def count(machines: Machines, source: Location) -> int:
+    if not (files := source.stamps(recursive=True)):
+        raise UserError("It is empty.")
+    machines.events.progress("count")(len(files), len(files))
+    return len(files)
+"""
 
 
 @pytest.mark.parametrize(
     ("source", "last_words", "status"),
-    [(FLIGHTS, '"done":52', 0), (f"{FLIGHTS}-mistyped", '"mistake"', 2)],
+    [(FLIGHTS, '"done":104', 0), (f"{FLIGHTS}-mistyped", '"mistake"', 1)],
 )
-def test_a_jobs_driver_exits(aws, source, last_words, status):
-    call = {"module": "components.ingest", "function": "ingest", "arguments": {"sources": [source]}}
-    request = Request(**call, code=code_version()).model_dump_json()
-    aws.client.put_object(Bucket=mock.BUCKET, Key=f"job/{REQUEST}", Body=request)
-    command = sys.executable, "-m", "components.cluster.job"
-    assert status_of(aws, command, last_words, DFPN_JOB=f"s3://{mock.BUCKET}/job") == status
+def test_a_jobs_driver_exits(aws, tmp_path, source, last_words, status):
+    (tmp_path / "own_job.py").write_text(JOB)
+    work = {"module": "own_job", "function": "count", "arguments": {"source": source}}
+    call = Call(**work, code=code_version(), storage=STORAGE, limits=Limits.from_environment())
+    aws.client.put_object(Bucket=mock.BUCKET, Key="job/call.json", Body=call.model_dump_json())
+    command = sys.executable, "-m", JOB_PROGRAM, f"s3://{mock.BUCKET}/job"
+    assert status_of(aws, command, last_words, PYTHONPATH=str(tmp_path)) == status
 
 
 @pytest.mark.parametrize(
@@ -103,7 +127,7 @@ storage = Location({STORAGE!r})
 
 def test_only_the_first_writer_wins_in_another_region(aws):
     program = f"""
-from components.s3 import Location, put_if_absent
+from dfpn_components.storage.s3 import Location, put_if_absent
 print([put_if_absent(Location({STORAGE!r}) / 'entry', text) for text in 'ab'])
 """
     assert status_of(aws, [sys.executable, "-c", program], "[True, False]") == 0

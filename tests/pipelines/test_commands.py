@@ -161,7 +161,7 @@ def test_a_mix_that_cannot_work_is_refused_before_any_work(call, monkeypatch, va
 
 def test_help_and_prediction_import_nothing_that_they_do_not_need(model, scenes):
     code = (
-        "import sys, pipelines.cli.main as cli; assert not {'torch', 'numpy'} & set(sys.modules);"
+        "import sys, dfpn.cli.main as cli; assert not {'torch', 'numpy'} & set(sys.modules);"
         "cli.app(standalone_mode=False);"
         "assert not {'ray', 'kfp', 'mlflow'} & set(sys.modules)"
     )

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import typer
 
-import components
+import dfpn
+import dfpn_components
 import dfpn_core
-import pipelines
-from pipelines.cli.main import app
+from dfpn.cli.main import app
 
 
 def commands(group=None, path=()):
@@ -31,7 +31,7 @@ def test_help_shows_no_python_type(call):
 def test_every_command_and_option_that_a_message_names_exists():
     known = {" ".join(path): options for path, options in commands()}
     others = {"--no-serve-artifacts", "--query-gpu"}  # MLflow's and nvidia-smi's.
-    folders = (Path(package.__file__).parent for package in (components, dfpn_core, pipelines))
+    folders = (Path(package.__file__).parent for package in (dfpn, dfpn_components, dfpn_core))
     for file in (file for folder in folders for file in folder.rglob("*.py")):
         nodes = ast.walk(ast.parse(file.read_text()))
         for text in (n.value for n in nodes if isinstance(getattr(n, "value", None), str)):

@@ -12,18 +12,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from components.claims import claiming
-from components.ingest import ingest
-from components.registry import champions
-from components.registry.tracking import Registry
-from components.workspace import Workspace
+from dfpn_components.context import Context
+from dfpn_components.registry import champions
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.shards import EncodedImage, Shards
 from dfpn_core.errors import DamagedError
 from dfpn_core.location import Location
 from tests import harms
 from tests.homes import barely_from, week
-from tests.support import DFPN, TINY, dfpn, sets
+from tests.support import DFPN, TINY, dfpn, ingest, registry, sets
 
 pytestmark = pytest.mark.slow
 CHAMPION = "models:/dfpn@champion"
@@ -38,7 +35,7 @@ def original(scenes, model, tmp_path_factory):
         patch.setattr(champions, "require_expected_boxes", lambda *_: None)
         assert week(scenes, barely_from(model)).promoted
         assert not week(scenes, [*barely_from(model), "seed=1"]).promoted
-        ledger = champions.Champions(Registry(), "dfpn")
+        ledger = champions.Champions(registry(), "dfpn")
         ledger.force(2, "To have a history.")
         ledger.release("Done.")
     return home
@@ -59,14 +56,14 @@ def harm(how, folder, pattern):
 def test_a_copied_home_keeps_to_itself(original, copy, scenes, model, call):
     before = {file: file.stat().st_mtime_ns for file in original.rglob("*")}
     assert week(scenes, [*barely_from(model), "seed=2"]).version == 3
-    sources = [str(version.source) for version in Registry().versions("dfpn")]
+    sources = [str(version.source) for version in registry().versions("dfpn")]
     assert [source.startswith(copy.as_uri()) for source in sources] == [True] * 3
     assert call("models", "rollback", "--json")["champion"] == 1
     assert before == {file: file.stat().st_mtime_ns for file in original.rglob("*")}
 
 
 def test_a_damaged_copy_of_the_champion_heals_and_lets_no_weaker_model_win(copy, scenes):
-    Registry().pull(Registry().resolve(CHAMPION))
+    registry().pull(registry().resolve(CHAMPION))
     for weights in copy.glob("cache/models/*/model.safetensors"):
         content = weights.read_bytes()
         weights.write_bytes(content[: len(content) // 2].ljust(len(content), b"\0"))
@@ -93,7 +90,7 @@ def test_a_damaged_shard_is_named_and_ingest_repairs_it_for_every_version(copy, 
     harm(how, copy, "datasets/shards/*")
     if how is harms.zero:  # A disk's rot changes no time.
         os.utime(str(shard), ns=(stamp.time_ns, stamp.time_ns))
-        Shards(shard.parent).vouch(shard.name)
+        Shards(shard.parent).mark_verified(shard.name)
     with pytest.raises(DamagedError, match=shard.name):
         [one.shards.read(record.image) for one in datasets for record in one.records]
     ingest([str(scenes)])
@@ -107,7 +104,7 @@ def test_strays_in_a_ledger_are_no_entries_and_a_lost_entry_is_named(copy, call)
     harms.litter(last, np.random.default_rng(0))
     shutil.copy(last.with_name("000001.json"), last.with_name("backup.json"))
     assert call("models", "promote", 1, "--reason=Why", "--json")["number"] == 4
-    assert int(Registry().resolve(CHAMPION).version) == 1
+    assert int(registry().resolve(CHAMPION).version) == 1
 
     last.with_name("000004.json").unlink()
     assert "000004.json is missing" in call("models", "list", "--json")[0]["problem"]
@@ -117,7 +114,7 @@ def test_strays_in_a_ledger_are_no_entries_and_a_lost_entry_is_named(copy, call)
 
 
 def test_a_model_whose_ledger_is_elsewhere_hides_no_other(copy, call):
-    Registry()._client.create_registered_model("other", {"ledger": "s3://fleet/ledgers/other"})
+    registry()._client.create_registered_model("other", {"ledger": "s3://fleet/ledgers/other"})
     ours, other = call("models", "list", "--json")
     assert (ours["champion"], "s3://fleet" in other["problem"]) == (2, True)
 
@@ -139,7 +136,7 @@ def test_a_versions_code_is_its_own_whatever_else_is_imported(copy):
 import sys, types
 sys.modules["dfpn_core"] = sys.modules["dfpn_pyfunc"] = types.ModuleType("another release")
 import mlflow, pandas
-mlflow.set_tracking_uri("{Registry().uri}")
+mlflow.set_tracking_uri("{registry().uri}")
 model = mlflow.pyfunc.load_model("{CHAMPION}")
 print(len(model.predict(model.input_example, {{"min_score": 0.01}})["detections"][0]))
 """
@@ -159,7 +156,7 @@ def test_fresh_leaves_the_earlier_model_where_it_was(call, scenes):
 def test_clean_frees_only_what_nothing_needs_or_uses(call, scenes, home, s3, monkeypatch, storage):
     monkeypatch.setenv("DFPN_STORAGE", s3 if storage == "s3" else str(home))
     call("train", "--data", scenes, "--recipe=dfpn-n", *sets(*TINY, "steps=1"))
-    workspace = Workspace.from_environment()
+    workspace = Context().workspace
     for theirs in "runs/notes/mine.txt", "jobs/predict-nightly/run.sh":
         (workspace.storage / theirs).write("The user's.")
     (weights := Location.of(home / "cache/weights/mine.pt")).write("The user's.")
@@ -172,7 +169,7 @@ def test_clean_frees_only_what_nothing_needs_or_uses(call, scenes, home, s3, mon
     def kinds(cleaned):
         return {one["kind"] for one in cleaned["removed"] + cleaned["removable"]} - {"a cache"}
 
-    with claiming(workspace.datasets), claiming(workspace.runs / ("a" * 16)):
+    with Context().claiming(workspace.datasets), Context().claiming(workspace.runs / ("a" * 16)):
         assert kinds(call("clean", "--yes", "--json")) == {"a pipeline run's hand-overs"}
     shown = call("clean", "--json")
     assert (shown["freed_bytes"], shown["removed"], len(kinds(shown))) == (0, [], 2)
@@ -195,14 +192,14 @@ def test_clean_keeps_the_only_copy_of_images_that_something_lacks(copy, call, re
 
 
 def test_clean_leaves_the_cache_of_a_living_process(scenes, home):
-    (Workspace.from_environment().cache.folder / "images").mkdir(parents=True)
+    (Context().workspace.cache.folder / "images").mkdir(parents=True)
     cleaned = json.loads(dfpn("clean", "--yes", "--json").stdout)
     assert (cleaned["removed"], cleaned["in_use"]) == ([], [str(home / "cache")])
 
 
 def test_ingest_removes_the_drafts_of_killed_ingests_only(scenes, home):
-    (draft := Workspace.from_environment().datasets / "shards/.draft-a.parquet").write("x")
-    with claiming(draft.parent.parent):
+    (draft := Context().workspace.datasets / "shards/.draft-a.parquet").write("x")
+    with Context().claiming(draft.parent.parent):
         ingest([str(scenes)])
     assert draft.is_file()
     ingest([str(scenes)])

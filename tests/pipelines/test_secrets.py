@@ -13,14 +13,14 @@ import numpy as np
 import pytest
 import safetensors.torch
 
-from components.ingest import ingest
-from components.report.charts import precision_recall_chart
-from components.starts import fetch_start
+from dfpn_components.context import Context
+from dfpn_components.report.charts import precision_recall_chart
+from dfpn_components.training.starts import fetch_start
 from dfpn_core.errors import UserError
 from dfpn_core.recipes import load_recipe
 from tests.harms import zero
 from tests.servers import serving
-from tests.support import TINY, dfpn, sets, write_image, write_voc
+from tests.support import TINY, dfpn, ingest, sets, write_image, write_voc
 
 ESCAPE = "\x1b]0;title\x07\x9b2J"
 
@@ -97,7 +97,7 @@ def test_weights_must_have_the_checksum_that_their_address_states(server):
 
     def fetch(name):
         server.files[f"/{name.partition('#')[0]}"] = content
-        return fetch_start(load_recipe("dfpn-n", [f"start={server.url}/{name}"]))
+        return fetch_start(Context(), load_recipe("dfpn-n", [f"start={server.url}/{name}"]))
 
     for name in f"w.pth#sha256={sha256}", f"w-{sha256[:12]}.pth", "w-20260101.pth":
         zero(fetch(name), np.random.default_rng(0))

@@ -90,8 +90,8 @@ def _read(name: str, files: list[File], listing: Listing, images: Images, read: 
     for annotation in source.annotations:
         annotation.flight = folders.flight(annotation.image.folder)
         annotation.scope = annotation.scope or folders.scope(annotation.image.folder)
-    if source.split_lists:
-        source.split_lists.apply(source)
+    if source.place_in_splits:
+        source.place_in_splits(source)
     for annotation in source.annotations:  # A folder of label files alone is no site.
         if annotation.flight[: len(annotation.scope)] != annotation.scope:
             annotation.scope = folders.scope(annotation.image.folder)

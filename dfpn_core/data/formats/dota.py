@@ -45,7 +45,7 @@ def read_labels(files: list[File], listing: Listing, images: Images, read: Read)
         )
         split = images.split_of(image, file)
         source.annotations.append(Annotation(image, file, split, as_rows(rows)))
-    source.split_lists = split_lists(listing, images, read, source)
+    source.place_in_splits = split_lists(listing, images, read, source).apply
     return source
 
 

@@ -37,7 +37,9 @@ class Folders:
 
     def __init__(self, source_name: str, folders: Iterable[str]) -> None:
         names = (
-            _SPLIT_FOLDER.fullmatch(part.lower()) for folder in folders for part in essence(folder)
+            _SPLIT_FOLDER.fullmatch(part.lower())
+            for folder in folders
+            for part in meaningful_parts(folder)
         )
         splits = {(name["prefix"], _SPLIT_WORDS[name["word"]]) for name in names if name}
         # fleet_test is a split beside fleet_train. Alone, field_test is a flight.
@@ -50,7 +52,7 @@ class Folders:
 
     def _split(self, folder: str) -> Split | None:
         """The split that the last such part of `folder` names."""
-        for part in reversed(essence(folder)):
+        for part in reversed(meaningful_parts(folder)):
             name = _SPLIT_FOLDER.fullmatch(part.lower())
             if name and name["prefix"] in self._prefixes:
                 return _SPLIT_WORDS[name["word"]]
@@ -58,11 +60,11 @@ class Folders:
 
     def _flight(self, folder: str) -> tuple[str, ...]:
         """The parts of `folder` that name neither a kind nor a split."""
-        return tuple(part for part in essence(folder) if not self.split(part))
+        return tuple(part for part in meaningful_parts(folder) if not self.split(part))
 
     def _scope(self, folder: str) -> tuple[str, ...]:
         """The parts of `folder` before the split that it names; none if it names none."""
-        parts = essence(folder)
+        parts = meaningful_parts(folder)
         for depth, part in enumerate(parts):
             if self.split(part) and (name := _SPLIT_FOLDER.fullmatch(part.lower())):
                 prefix = part[: len(name["prefix"] or "")].strip("-_. ")
@@ -81,7 +83,7 @@ def is_split_word(stem: str) -> bool:
 
 
 @functools.lru_cache(2**16)
-def essence(folder: str) -> tuple[str, ...]:
+def meaningful_parts(folder: str) -> tuple[str, ...]:
     """What the folders of images and of their labels have in common."""
     parts = (part for part in folder.split("/") if not _KIND_FOLDER.fullmatch(part.lower()))
     return tuple(filter(None, (_KIND_WORD.sub("", part).strip("-_ .") for part in parts)))

@@ -11,7 +11,7 @@ from itertools import takewhile
 from operator import eq
 from urllib.parse import unquote
 
-from dfpn_core.data.formats.names import Folders, essence
+from dfpn_core.data.formats.names import Folders, meaningful_parts
 from dfpn_core.data.images import IMAGE_SUFFIXES
 from dfpn_core.data.listing import File, Listing, composed
 from dfpn_core.data.records import Split
@@ -39,13 +39,13 @@ class Images:
         self._own_stems = {image.stem for image in self.all}
         for image in self.all:
             self._by_stem[image.stem].append(image)
-            self._by_place[*essence(image.folder)[-1:], image.stem].append(image)
+            self._by_place[*meaningful_parts(image.folder)[-1:], image.stem].append(image)
         for stem, own in list(self._by_stem.items()):
             for plain in set(_plainer(stem)) - self._own_stems:
                 self._by_stem[plain] += own
                 for image in own:
-                    self._by_place[*essence(image.folder)[-1:], plain].append(image)
-        self._folders = {essence(image.folder) for image in self.all}
+                    self._by_place[*meaningful_parts(image.folder)[-1:], plain].append(image)
+        self._folders = {meaningful_parts(image.folder) for image in self.all}
         self._folder_names = {name for folder in self._folders for name in folder[-1:]}
 
     def split_of(self, *files: File) -> Split | None:
@@ -74,7 +74,7 @@ class Images:
         by_name = any(
             self.folders.flight(folder)
             for folder in {label.folder for label in labels}
-            if essence(folder) in self._folders
+            if meaningful_parts(folder) in self._folders
         )
         for label in labels:
             try:
@@ -97,17 +97,17 @@ class Images:
     def named(self, path: str, near: str, split: Split | None = None) -> File:
         """The image meant by `path`, which a file of `split` in the folder `near` states."""
         folder, name, stem = _parts(path)
-        stated, stem = essence(folder), self._known(stem)
+        stated, stem = meaningful_parts(folder), self._known(stem)
         if stated and stated[-1] in self._folder_names:
             candidates = self._by_place.get((stated[-1], stem), [])
-        elif essence(near) and essence(near) in self._folders:
+        elif meaningful_parts(near) and meaningful_parts(near) in self._folders:
             candidates = self._within(near, stem)
         else:
             candidates = self._by_stem.get(stem, [])
 
         def rank(image: File) -> tuple[int, ...]:
             same_end = sum(
-                takewhile(bool, map(eq, reversed(stated), reversed(essence(image.folder))))
+                takewhile(bool, map(eq, reversed(stated), reversed(meaningful_parts(image.folder))))
             )
             other_split = self.folders.split(image.folder) != split
             return -same_end, other_split, _distance(near, image), image.name != name
@@ -116,7 +116,7 @@ class Images:
 
     def _described_by(self, label: File, stated: str, by_name: bool) -> File:
         _, name, stated_stem = _parts(stated)
-        is_bound = essence(label.folder) in self._folders or (
+        is_bound = meaningful_parts(label.folder) in self._folders or (
             by_name and bool(self.folders.flight(label.folder))
         )
         # The file's own name comes first: a stated one goes stale when files are renamed.
@@ -128,9 +128,11 @@ class Images:
         return _best(candidates or [], lambda i: (_distance(label.folder, i), i.name not in names))
 
     def _within(self, folder: str, stem: str) -> list[File]:
-        place = essence(folder)
+        place = meaningful_parts(folder)
         return [
-            i for i in self._by_place.get((*place[-1:], stem), []) if essence(i.folder) == place
+            i
+            for i in self._by_place.get((*place[-1:], stem), [])
+            if meaningful_parts(i.folder) == place
         ]
 
 

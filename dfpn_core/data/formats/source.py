@@ -5,7 +5,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,9 +13,6 @@ from dfpn_core.data.formats.pairing import Images
 from dfpn_core.data.listing import File, Listing
 from dfpn_core.data.records import Flags, Floats, Split
 from dfpn_core.errors import UserError
-
-if TYPE_CHECKING:
-    from dfpn_core.data.formats.lists import SplitLists
 
 # The columns of an annotation's rows, after x1, y1, x2, y2. The position is where the file says so.
 CLASS, DIFFICULT, CROWD, POSITION = range(4, 8)
@@ -60,7 +57,7 @@ class Source:
     lists_images: bool = False  # So that any other image is not in the set.
     # The ids of each split whose own file numbers the classes.
     ids_by_split: dict[Split, dict[str, int]] = field(default_factory=dict)
-    split_lists: "SplitLists | None" = None
+    place_in_splits: Callable[["Source"], None] | None = None  # If lists give the splits.
     annotations: list[Annotation] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     # Of the skipped, those that suggest a misread if they are many.

@@ -62,7 +62,7 @@ def read_labels(files: list[File], listing: Listing, images: Images, read: Read)
         rows[:, CLASS] = [index[name] for name in own_names]
         split = images.split_of(file, image)
         source.annotations.append(Annotation(image, file, split, rows, stated_size=size))
-    source.split_lists = lists = SplitLists(images)
+    source.place_in_splits = (lists := SplitLists(images)).apply
     # car_train.txt and its like are for classification.
     texts = (f for f in listing.files if f"/{f.folder}".endswith(_LISTS) and f.stem.isalnum())
     for file, named in without_alternatives(texts, source):

@@ -63,7 +63,7 @@ def read_labels(files: list[File], listing: Listing, images: Images, read: Read)
     source.names_classes = source.lists_classes = bool(naming)
     if source.classes and not naming:
         source.notes.append("No file names the classes, so they are called by their numbers.")
-    source.split_lists = split_lists(listing, images, read, source)
+    source.place_in_splits = split_lists(listing, images, read, source).apply
     return source
 
 

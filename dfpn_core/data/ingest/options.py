@@ -15,7 +15,9 @@ from dfpn_core.data.records import Integers
 from dfpn_core.errors import UserError
 
 
-class IngestOptions(BaseModel):
+class IngestOptions(BaseModel, extra="forbid"):
+    """How sources are read. Each field is the command's option of that name."""
+
     format: FormatName | None = None
     group: str | None = None  # A pattern; its first group, or else its match, names the flight.
     rename: dict[str, str] = {}  # Classes that get one name are merged.

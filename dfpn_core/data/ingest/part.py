@@ -10,11 +10,11 @@ from dfpn_core.data.formats import read_source
 from dfpn_core.data.formats.source import Annotation, Source
 from dfpn_core.data.images import about_bands
 from dfpn_core.data.ingest import checks
+from dfpn_core.data.ingest.duplicates import Arrival
 from dfpn_core.data.ingest.groups import Member, by_site, complete, grouped
 from dfpn_core.data.ingest.memory import SourceMemory
 from dfpn_core.data.ingest.options import IngestOptions
 from dfpn_core.data.ingest.storing import Inspection
-from dfpn_core.data.ingest.twins import Arrival
 from dfpn_core.data.ingest.unlabelled import labelled
 from dfpn_core.data.listing import File, Listing
 from dfpn_core.data.records import Integers, Record, StoredImage

@@ -22,7 +22,7 @@ def repair(shards: Shards) -> list[str]:
         with suppress(FileNotFoundError):  # Another ingest has set it aside.
             content = (shard := shards.folder / name).read_bytes()
             if all(_images_in(content)):
-                shards.vouch(name)
+                shards.mark_verified(name)
                 continue
             kept = shards.append(filter(None, _images_in(content)))
             shard.move(set_aside_of(shards) / name)

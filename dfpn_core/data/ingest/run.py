@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from dfpn_core.data.dataset import Dataset, is_whole, shards_of
+from dfpn_core.data.ingest.duplicates import Arrival, without_duplicates
 from dfpn_core.data.ingest.finished import Finished
 from dfpn_core.data.ingest.groups import Evidence, describe_evidence
 from dfpn_core.data.ingest.options import Classes, IngestOptions
@@ -16,7 +17,6 @@ from dfpn_core.data.ingest.placing import place
 from dfpn_core.data.ingest.repair import repair
 from dfpn_core.data.ingest.storing import Storer, store_images
 from dfpn_core.data.ingest.summary import Ingested, SkippedFile
-from dfpn_core.data.ingest.twins import Arrival, without_twins
 from dfpn_core.data.ingest.unlabelled import UNLABELLED
 from dfpn_core.data.listing import Listing
 from dfpn_core.data.records import Record
@@ -62,7 +62,7 @@ class Ingest:
         for version, mapping in zip(versions, classes.mappings[len(parts) :], strict=True):
             own = version.relabelled(version.records, mapping, len(classes.names))
             arrivals += _beside(arrivals, list(own), version.version)
-        records = self._placed(without_twins(arrivals), memory, notes)
+        records = self._placed(without_duplicates(arrivals), memory, notes)
 
         by_split = parts[0].source.ids_by_split if parts and len(declared) == 1 else {}
         ids = {split: classes.ids_of_split(own) for split, own in by_split.items()}

@@ -30,10 +30,10 @@ class Crops(Views):
         counts = np.bincount(np.concatenate([record.labels.classes for record in records]))
         self._class_weights = counts.clip(min=1.0) ** -settings.rare_class_power
 
-        appeal = np.array([self._class_weights[r.labels.classes].sum() for r in records])
+        object_weights = np.array([self._class_weights[r.labels.classes].sum() for r in records])
         near = settings.near_object
         # An image is drawn either for one of its objects or for a look anywhere in it.
-        for_objects = near * appeal / appeal.sum()
+        for_objects = near * object_weights / object_weights.sum()
         self.image_weights = for_objects + (1 - near) / len(records)
         pixels = np.array([r.image.width * r.image.height for r in records]) * scale**2
         crops_to_cover = (pixels / self.pixels_a_draw).clip(1, _MOST_CROPS_AN_IMAGE)

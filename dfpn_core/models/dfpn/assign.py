@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from dfpn_core.boxes import centres, iou
 from dfpn_core.data.batches import Batch
-from dfpn_core.models.dfpn.decode import Level, Predictions
+from dfpn_core.models.dfpn.decode import Cells, Level
 
 CANDIDATES_A_LEVEL = 9
 _RADIUS_STRIDES = 1.5
@@ -26,7 +26,7 @@ class Assignment(NamedTuple):
 
 
 @torch.no_grad()
-def assign(predictions: Predictions, batch: Batch) -> Assignment:
+def assign(predictions: Cells, batch: Batch) -> Assignment:
     cells, eligible = _candidates(batch.boxes, predictions.levels)
     cells = cells + batch.box_images[:, None] * predictions.objectness.shape[1]
     eligible = eligible & (batch.labels >= 0)[:, None]
@@ -74,7 +74,7 @@ def _candidates(boxes: Tensor, levels: Sequence[Level]) -> tuple[Tensor, Tensor]
     return torch.cat(cells, dim=1), torch.cat(eligible, dim=1)
 
 
-def _class_cost(predictions: Predictions, cells: Tensor, labels: Tensor) -> Tensor:
+def _class_cost(predictions: Cells, cells: Tensor, labels: Tensor) -> Tensor:
     """Binary cross-entropy of sqrt(class x objectness) against the box's class."""
     log_object = functional.logsigmoid(predictions.objectness)[..., None]
     log_yes = (functional.logsigmoid(predictions.classes) + log_object) / 2

@@ -18,7 +18,7 @@ class Level(NamedTuple):
     columns: int
 
 
-class Predictions(NamedTuple):
+class Cells(NamedTuple):
     """For the A cells of all levels, finest level first and row by row."""
 
     boxes: Tensor  # (B, A, 4)
@@ -28,7 +28,7 @@ class Predictions(NamedTuple):
     levels: list[Level]
 
 
-def decode(maps: Sequence[Tensor]) -> Predictions:
+def decode(maps: Sequence[Tensor]) -> Cells:
     """Each map is (B, rows, columns, 5 + classes). The result is fp32 whatever they are."""
     levels = [Level(stride, *map_.shape[1:3]) for stride, map_ in zip(STRIDES, maps, strict=True)]
     raw = torch.cat([map_.flatten(1, 2) for map_ in maps], dim=1).float()
@@ -36,7 +36,7 @@ def decode(maps: Sequence[Tensor]) -> Predictions:
     centre = corners + raw[..., :2] * strides
     size = raw[..., 2:4].clamp(max=_LARGEST_LOG_SIZE).exp() * strides
     boxes = from_centres(centre, size)
-    return Predictions(boxes, raw[..., 4], raw[..., 5:], corners + strides / 2, levels)
+    return Cells(boxes, raw[..., 4], raw[..., 5:], corners + strides / 2, levels)
 
 
 def _cells(level: Level, device: torch.device) -> Tensor:

@@ -1,23 +1,27 @@
 """The whole DFPN network."""
 
+import torch
 from torch import Tensor, nn
 
 from dfpn_core.data.batches import Batch
 from dfpn_core.models.backbones import CSPDarknet, ResNet
 from dfpn_core.models.blocks import CBS
 from dfpn_core.models.contract import Candidates, Detector, Losses
-from dfpn_core.models.dfpn.decode import Predictions, decode
+from dfpn_core.models.dfpn import distribution
+from dfpn_core.models.dfpn.decode import Cells, decode
 from dfpn_core.models.dfpn.head import Head
 from dfpn_core.models.dfpn.loss import dfpn_losses
 from dfpn_core.models.dfpn.neck import PAFPN, SCAM
-from dfpn_core.recipe import DfpnSettings
+from dfpn_core.models.dfpn.spec import DfpnSpec
 
 # Stem channels and bottlenecks: YOLOX's 64 x width and round(3 x depth).
 _SIZES = {"n": (16, 1), "s": (32, 1), "m": (48, 2), "l": (64, 3)}
 
 
 class DFPN(Detector):
-    def __init__(self, settings: DfpnSettings, classes: int) -> None:
+    new_parts = ("scam.",)
+
+    def __init__(self, settings: DfpnSpec, classes: int) -> None:
         super().__init__()
         self.settings = settings
         width, depth = _SIZES[settings.size]
@@ -38,7 +42,20 @@ class DFPN(Detector):
     def classifiers(self) -> list[nn.Module]:
         return [head.get_submodule("classes") for head in self.heads]
 
-    def predict_cells(self, images: Tensor) -> Predictions:
+    def adapted(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        weights = dict(weights)
+        for level, head in enumerate(self.heads):
+            keys = f"heads.{level}.box.weight", f"heads.{level}.box.bias"
+            layer = [weights[key] for key in keys if key in weights]
+            if head.binned and list(map(len, layer)) == [4, 4]:
+                weights.update(zip(keys, distribution.from_direct(*layer), strict=True))
+            kernel = weights.get(key := f"heads.{level}.class_branch.0.conv.weight")
+            if self.scam is not None and kernel is not None and kernel.shape[1] == len(kernel):
+                # Zeros on SCAM's half: the network starts as the function that was loaded.
+                weights[key] = torch.cat([kernel, torch.zeros_like(kernel)], dim=1)
+        return weights
+
+    def predict_cells(self, images: Tensor) -> Cells:
         c0, *pyramid_inputs = self.backbone(images)
         locs = [loc(p) for loc, p in zip(self.locs, self.neck(*pyramid_inputs), strict=True)]
         semantics = locs if self.scam is None else self.scam(c0, locs)

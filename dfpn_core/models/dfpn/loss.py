@@ -8,14 +8,14 @@ from dfpn_core.boxes import contains, generalised_iou, iou, wasserstein_distance
 from dfpn_core.data.batches import Batch
 from dfpn_core.models.contract import Losses
 from dfpn_core.models.dfpn.assign import CANDIDATES_A_LEVEL, Assignment, assign, at_cells, at_labels
-from dfpn_core.models.dfpn.decode import Predictions
-from dfpn_core.recipe import DfpnSettings
+from dfpn_core.models.dfpn.decode import Cells
+from dfpn_core.models.dfpn.spec import DfpnSpec
 
 _BOX_WEIGHT = 5.0
 _NWD_SCALE_PX = 12.8  # As Wang et al. (2021) have it: the mean size of their tiny objects.
 
 
-def dfpn_losses(predictions: Predictions, batch: Batch, settings: DfpnSettings) -> Losses:
+def dfpn_losses(predictions: Cells, batch: Batch, settings: DfpnSpec) -> Losses:
     assignment = assign(predictions, batch)
 
     def over_positives(values: Tensor) -> Tensor:
@@ -37,7 +37,7 @@ def dfpn_losses(predictions: Predictions, batch: Batch, settings: DfpnSettings) 
     return Losses(sums, counts=over_positives(torch.ones_like(fit)))
 
 
-def _fit(boxes: Tensor, truth: Tensor, settings: DfpnSettings) -> Tensor:
+def _fit(boxes: Tensor, truth: Tensor, settings: DfpnSpec) -> Tensor:
     """1 where the boxes are equal, and less as they differ."""
     match settings.box_loss:
         case "giou":
@@ -49,7 +49,7 @@ def _fit(boxes: Tensor, truth: Tensor, settings: DfpnSettings) -> Tensor:
             return iou(boxes, truth) ** 2
 
 
-def _objectness_loss(predictions: Predictions, assignment: Assignment, batch: Batch) -> Tensor:
+def _objectness_loss(predictions: Cells, assignment: Assignment, batch: Batch) -> Tensor:
     logits = predictions.objectness
     positive = logits.new_zeros(logits.numel())
     positive.index_add_(0, assignment.cells.flatten(), assignment.positive.flatten().float())

@@ -10,14 +10,14 @@ from dfpn_core.data.batches import Targets
 from dfpn_core.models.dmffpn.assign import BACKGROUND, Rule, Sample, sample
 from dfpn_core.models.dmffpn.pooling import RegionPool
 from dfpn_core.models.dmffpn.regression import Regression, inside
-from dfpn_core.recipe import DmffpnSettings
+from dfpn_core.models.dmffpn.spec import DmffpnSpec
 
 _IOUS_AND_DELTA_WEIGHTS = ((0.5, 10), (0.6, 20), (0.7, 30))
 _POSITIVE_SHARE = 0.25
 
 
 class Stage(nn.Module):
-    def __init__(self, iou: float, weight: float, classes: int, settings: DmffpnSettings) -> None:
+    def __init__(self, iou: float, weight: float, classes: int, settings: DmffpnSpec) -> None:
         super().__init__()
         self.rule = Rule(iou, iou, _POSITIVE_SHARE)
         self.regression = Regression(weight, weight / 2, settings)
@@ -41,7 +41,7 @@ class Stage(nn.Module):
 
 
 class Cascade(nn.Module):
-    def __init__(self, classes: int, settings: DmffpnSettings) -> None:
+    def __init__(self, classes: int, settings: DmffpnSpec) -> None:
         super().__init__()
         self.settings = settings
         self.stages = [Stage(*stage, classes, settings) for stage in _IOUS_AND_DELTA_WEIGHTS]

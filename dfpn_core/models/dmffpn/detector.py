@@ -13,13 +13,13 @@ from dfpn_core.models.dmffpn.cascade import Cascade
 from dfpn_core.models.dmffpn.neck import DensePyramid
 from dfpn_core.models.dmffpn.pooling import RegionPool
 from dfpn_core.models.dmffpn.rpn import RPN, Anchors
-from dfpn_core.recipe import DmffpnSettings
+from dfpn_core.models.dmffpn.spec import DmffpnSpec
 
 _MOST_PROPOSALS = 20_000  # Suppression is quadratic.
 
 
 class DMFFPN(Detector):
-    def __init__(self, settings: DmffpnSettings, classes: int) -> None:
+    def __init__(self, settings: DmffpnSpec, classes: int) -> None:
         super().__init__()
         self.settings = settings
         self.backbone = backbone = ResNet(settings.backbone)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dfpn_core.models.blocks import concat
-from dfpn_core.recipe import DmffpnSettings
+from dfpn_core.models.dmffpn.spec import DmffpnSpec
 
 STRIDES = (4, 8, 16, 32)
 _FINEST_LEVEL = 2
@@ -16,7 +16,7 @@ _FINEST_LEVEL = 2
 class DensePyramid(nn.Module):
     """`C_2..C_5 -> P*_2..P*_5`. Without dense levels it is a plain FPN."""
 
-    def __init__(self, inputs: Sequence[int], settings: DmffpnSettings) -> None:
+    def __init__(self, inputs: Sequence[int], settings: DmffpnSpec) -> None:
         super().__init__()
         self.laterals = nn.ModuleList(_conv(c, settings.pyramid_width, 1) for c in inputs)
         self.fusions = nn.ModuleList(
@@ -34,7 +34,7 @@ class DensePyramid(nn.Module):
 class Fusion(nn.Module):
     """`P*_i = conv3x3(concat(P_i, up(conv1x1(C_j)) for j > i))`, or with a sum for the concat."""
 
-    def __init__(self, coarser: Sequence[int], settings: DmffpnSettings) -> None:
+    def __init__(self, coarser: Sequence[int], settings: DmffpnSpec) -> None:
         super().__init__()
         width, self.concatenates = settings.pyramid_width, settings.fusion == "concat"
         self.dense = nn.ModuleList(_conv(channels, width, 1) for channels in coarser)

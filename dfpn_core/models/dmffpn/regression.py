@@ -1,27 +1,39 @@
 """Boxes as corrections to anchors or regions, and the loss on those corrections."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torchvision.models.detection._utils import BoxCoder
 
-from dfpn_core.boxes import generalised_iou
+from dfpn_core.boxes import centres, from_centres, generalised_iou, sides
 from dfpn_core.models.dmffpn.assign import BACKGROUND, Sample
-from dfpn_core.recipe import DmffpnSettings
+from dfpn_core.models.dmffpn.spec import DmffpnSpec
 
 # GIoU is at most 2, and only a part of each sample is positive.
 _GIOU_WEIGHT = 5.0
+_LARGEST_GROWTH = math.log(1000 / 16)  # As in Faster R-CNN. It keeps exp() finite.
 
 
 class Regression:
-    def __init__(self, centre_weight: float, size_weight: float, settings: DmffpnSettings) -> None:
-        self._coder = BoxCoder((centre_weight, centre_weight, size_weight, size_weight))
+    """A delta is a centre's shift in sides of the box, and the logarithm of each side's growth."""
+
+    def __init__(self, centre_weight: float, size_weight: float, settings: DmffpnSpec) -> None:
+        self._centre_weight, self._size_weight = centre_weight, size_weight
         self._loss = settings.box_loss
 
     def apply(self, deltas: Tensor, boxes: Tensor) -> Tensor:
         """(N, 4) and (N, 4) -> (N, 4), in fp32."""
-        corrected: Tensor = self._coder.decode_single(deltas.float(), boxes)
-        return corrected
+        shift, growth = deltas.float().split(2, dim=1)
+        centre = centres(boxes) + shift / self._centre_weight * sides(boxes)
+        growth = (growth / self._size_weight).clamp(max=_LARGEST_GROWTH).exp()
+        return from_centres(centre, growth * sides(boxes))
+
+    def deltas(self, boxes: Tensor, truth: Tensor) -> Tensor:
+        """What `apply` needs to turn `boxes` into `truth`."""
+        shift = (centres(truth) - centres(boxes)) / sides(boxes)
+        growth = (sides(truth) / sides(boxes)).log()
+        return torch.cat([self._centre_weight * shift, self._size_weight * growth], dim=1)
 
     def loss(self, deltas: Tensor, boxes: Tensor, sample: Sample) -> Tensor:
         """The weighted sum over the positives of `sample`, whose candidates are `boxes`."""
@@ -30,7 +42,7 @@ class Regression:
         if self._loss == "giou":
             losses = _GIOU_WEIGHT * (1 - generalised_iou(self.apply(deltas, boxes), truth))
         else:
-            wanted = self._coder.encode_single(truth, boxes)
+            wanted = self.deltas(boxes, truth)
             losses = functional.smooth_l1_loss(deltas, wanted, reduction="none").sum(dim=1)
         return (losses * sample.weights[positive]).sum()
 

@@ -14,7 +14,7 @@ from dfpn_core.data.batches import Targets
 from dfpn_core.models.dmffpn.assign import BACKGROUND, Rule, Sample, sample
 from dfpn_core.models.dmffpn.neck import STRIDES
 from dfpn_core.models.dmffpn.regression import Regression, inside
-from dfpn_core.recipe import DmffpnSettings
+from dfpn_core.models.dmffpn.spec import DmffpnSpec
 
 _RULE = Rule(positive_iou=0.7, negative_iou=0.3, positive_share=0.5, best_is_positive=True)
 _ASPECT_RATIOS = (0.5, 1.0, 2.0)
@@ -31,7 +31,7 @@ class Anchors(NamedTuple):
 
 
 class RPN(nn.Module):
-    def __init__(self, settings: DmffpnSettings) -> None:
+    def __init__(self, settings: DmffpnSpec) -> None:
         super().__init__()
         self.settings = settings
         self.head = RPNHead(settings.pyramid_width, len(_ASPECT_RATIOS))

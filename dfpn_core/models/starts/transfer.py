@@ -2,23 +2,20 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor
 
 from dfpn_core.errors import UserError
 from dfpn_core.models.contract import Detector
-from dfpn_core.models.dfpn import distribution
-from dfpn_core.models.dfpn.head import Head
 from dfpn_core.models.starts.reading import Start
 
 
 def load_start(detector: Detector, classes: Sequence[str], start: Start) -> None:
-    """Only SCAM, classes that the start lacks, and what lies outside its scope stay random."""
+    """Only new parts, classes that the start lacks, and what is outside its scope stay random."""
     state = detector.state_dict()
     classifiers = detector.classifiers()
     by_class = {name for name, module in detector.named_modules() if module in classifiers}
     rows = _matching_rows(classes, start.classes)
-    weights = start.weights | _binned_boxes(detector, start)
+    weights = detector.adapted(start.weights)
 
     for key in weights:
         if key.startswith("backbone.") and key not in state:
@@ -26,30 +23,16 @@ def load_start(detector: Detector, classes: Sequence[str], start: Start) -> None
     for key, ours in state.items():
         theirs = weights.get(key)
         if theirs is None:
-            may_be_new = key.startswith("scam.") or key.endswith("num_batches_tracked")
+            may_be_new = key.startswith(detector.new_parts) or key.endswith("num_batches_tracked")
             if key.startswith(start.scope) and not may_be_new:
                 raise _misfit(start, f"it has no {key}")
         elif key.rpartition(".")[0] in by_class and theirs.shape[1:] == ours.shape[1:]:
             state[key] = _with_known_classes(ours, theirs, rows, len(classes))
         elif theirs.shape == ours.shape:
             state[key] = theirs
-        elif key.endswith("class_branch.0.conv.weight") and ours.shape[1] == 2 * theirs.shape[1]:
-            # Zeros on SCAM's half: the network starts as the function that was loaded.
-            state[key] = torch.cat([theirs, torch.zeros_like(theirs)], dim=1)
         else:
             raise _misfit(start, f"its {key} is {list(theirs.shape)}, not {list(ours.shape)}")
     detector.load_state_dict(state)
-
-
-def _binned_boxes(detector: Detector, start: Start) -> dict[str, Tensor]:
-    """The start's direct box layers, for heads that predict distributions."""
-    converted: dict[str, Tensor] = {}
-    for name, head in detector.named_modules():
-        keys = f"{name}.box.weight", f"{name}.box.bias"
-        layer = [start.weights[key] for key in keys if key in start.weights]
-        if isinstance(head, Head) and head.binned and list(map(len, layer)) == [4, 4]:
-            converted.update(zip(keys, distribution.from_direct(*layer), strict=True))
-    return converted
 
 
 def _matching_rows(ours: Sequence[str], theirs: Sequence[str]) -> dict[int, int]:

@@ -2,8 +2,8 @@
 
 from mlflow import MlflowClient
 
-from components.registry.champions import Champions
-from components.registry.tracking import Registry
+from dfpn_components.registry.champions import Champions
+from tests.support import registry
 
 
 def alias(name):
@@ -11,4 +11,4 @@ def alias(name):
 
 
 def history(name):
-    return [(entry.version, entry.action) for entry in Champions(Registry(), name).history()]
+    return [(entry.version, entry.action) for entry in Champions(registry(), name).history()]

@@ -4,17 +4,11 @@ import uuid
 
 import pytest
 
-from components.evaluate import evaluate
-from components.ingest import ingest, ingest_for_pipeline
-from components.preflight import preflight
-from components.register import register
-from components.registry import champions
-from components.results import Trained, Training
-from dfpn_core.data.dataset import Dataset
-from dfpn_core.data.ingest.options import IngestOptions
-from dfpn_core.evaluation.gate import GateSettings
+import dfpn
+from dfpn_components.registry import champions
+from tests.homes import Steps, barely_from
 from tests.servers import mlflow_server
-from tests.support import finish, tiny_job
+from tests.support import TINY
 
 SCRIPT = "<script>alert(1)</script>"
 
@@ -27,43 +21,30 @@ def server(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def trained(scenes, tmp_path_factory):
+def trained(scenes, model, tmp_path_factory):
     """The data, and models that are untrained, weak and strong."""
-    folder = tmp_path_factory.mktemp("trained")
+    renames = {"truck": SCRIPT, "car": "a,b@c $x$"}
+    own = "batch=8", "level_supervision.onset_epoch=15"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("DFPN_HOME", str(folder))
-        data = ingest([str(scenes)], IngestOptions(rename={"truck": SCRIPT, "car": "a,b@c $x$"}))
-    models = {}
-    for name, steps in ("untrained", 2), ("weak", 80), ("strong", 170):
-        job = tiny_job(
-            Dataset.open(data.uri),
-            folder / name,
-            f"steps={steps}",
-            "batch=8",
-            "precision=fp32",
-            "level_supervision.onset_epoch=15",
-        )
-        card = finish(job).card
-        models[name] = Trained(
-            model=job.model_folder,
-            recipe=name,
-            steps=steps,
-            reused=False,
-            protocol="aerial",
-            metrics=card.metrics,
-        )
-    return data, models
+        patch.setenv("DFPN_HOME", str(tmp_path_factory.mktemp("trained")))
+        data = dfpn.ingest(scenes, reading=dfpn.IngestOptions(rename=renames))
+        return data, {
+            name: dfpn.train(data, "dfpn-n", overrides=[*settings, *own, f"name={name}"])
+            for name, settings in {
+                "untrained": [*TINY, "steps=2"],
+                "weak": barely_from(model),
+                "strong": [*TINY, "steps=90", f"start={model.path}", "precision=fp32"],
+            }.items()
+        }
 
 
 @pytest.fixture
 def fleet(server, trained, monkeypatch):
-    """A new registered model's plan, and a function that registers one of the trained under it."""
+    """A new registered model's steps, and a function that registers one of the trained under it."""
     monkeypatch.setenv("MLFLOW_TRACKING_URI", server[0])
-    data, models = ingest_for_pipeline([str(trained[0].uri)], "{}"), trained[1]
-    plan = preflight(
-        data, f"fleet-{uuid.uuid4().hex[:6]}", ["dfpn-n"], Training(), GateSettings(floor=0.005)
-    )
-    return plan, lambda name: register(plan, evaluate(plan, models[name]))
+    steps = Steps.on(trained[0].uri, name=f"fleet-{uuid.uuid4().hex[:6]}", floor=0.005)
+    steps.preflight()
+    return steps, lambda name: steps.enter(trained[1][name])
 
 
 @pytest.fixture

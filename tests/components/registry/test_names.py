@@ -1,6 +1,6 @@
 from mlflow.utils.validation import _validate_metric_name
 
-from components.registry.names import key_part
+from dfpn_components.registry.names import key_part
 
 
 def test_any_class_name_gives_a_valid_key_of_its_own():

@@ -6,22 +6,11 @@ import uuid
 import pytest
 from PIL import Image, ImageOps
 
-from components.evaluate import evaluate
-from components.ingest import ingest
-from components.preflight import preflight
-from components.promote import promote
-from components.register import register
-from components.registry.champions import Champions
-from components.registry.tracking import Registry
-from components.report.step import report
-from components.results import Training
-from components.train import train
-from dfpn_core.data.ingest.options import IngestOptions
+from dfpn_components.registry.champions import Champions
 from dfpn_core.data.scenes import write_scenes
 from dfpn_core.errors import UserError
-from dfpn_core.evaluation.gate import GateSettings
-from dfpn_core.recipes import load_recipe
-from tests.support import TINY
+from tests.homes import Steps, barely_from
+from tests.support import registry
 
 pytestmark = pytest.mark.slow
 
@@ -45,23 +34,13 @@ def week(server, sites, model, unproved, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", server[0])
 
     def planned(*sources, settings=(), **reading):
-        data = ingest([str(sites / source) for source in sources], IngestOptions(**reading))
-        barely = (
-            "steps=1",
-            "optimiser.rate=1e-9",
-            "batch=8",
-            "average_weights=false",
-            f"start={model.path}",
-        )
-        training = Training(overrides=[*TINY, *barely, *settings])
-        return preflight(data, week.name, ["dfpn-n"], training, GateSettings())
+        overrides = [*barely_from(model), *settings]
+        folders = (sites / source for source in sources)
+        week.steps = Steps.on(*folders, name=week.name, overrides=overrides, reading=reading)
+        return week.steps
 
     def week(*sources, **options):
-        plan = planned(*sources, **options)
-        trained = train(plan.data, load_recipe("dfpn-n", plan.training.overrides), plan.training)
-        week.entrants = [register(plan, evaluate(plan, trained))]
-        week.plan = plan
-        return promote(plan, week.entrants)
+        return planned(*sources, **options).all()
 
     week.name, week.planned = f"fleet-{uuid.uuid4().hex[:6]}", planned
     return week
@@ -73,7 +52,7 @@ def test_a_second_site_is_judged_and_the_first_is_not_forgotten(week, call):
     alone = week("night", settings=tuned)
     assert (alone.verdict, alone.held_out[2].sources["day"]["images"]) == ("rejected", 24)
     assert all(part in alone.reason for part in ("day fell from", "--data", "--source day"))
-    outcome = report(week.plan, week.entrants, alone)
+    outcome = week.steps.report(alone)
     page = outcome.report.read_bytes().decode()
     assert "day is weak" in " ".join(outcome.advice)
     assert all(part in page for part in ("By source", "at scale 1,", "What to do next"))
@@ -114,7 +93,7 @@ def test_only_learnt_classes_bind_and_renames_carry_over(week, sites, call, tmp_
         assert renamed.held_out[3].classes[new]["AP"] == pytest.approx(before, abs=0.1)
 
     with pytest.raises(UserError, match="detects truck") as refusal:
-        week.planned(day, ignore=["lorry"])
+        week.planned(day, ignore=["lorry"]).preflight()
     remedy = str(refusal.value).partition("dfpn ")[2].split()
     call(*remedy)
     assert "cannot detect" not in week(day, ignore=["lorry"]).reason
@@ -136,7 +115,7 @@ def test_a_run_is_unchanged_only_if_all_that_decides_its_model_is(week, server):
     own, other, week.name = week.name, f"start=models:/{week.name}@champion", f"{week.name}-child"
 
     def fingerprint(*settings):
-        return week.planned("day", settings=settings).fingerprint
+        return week.planned("day", settings=settings).preflight().fingerprint
 
     assert fingerprint() == fingerprint("description=Reworded.")
     changes = (), ["seed=1"], ["optimiser.rate=0.1"], ["detection.nms_iou=0.4"]
@@ -146,7 +125,7 @@ def test_a_run_is_unchanged_only_if_all_that_decides_its_model_is(week, server):
     week.name = own
     its_own = fingerprint(other)
     week("day", settings=["seed=5", "optimiser.rate=0.001"])
-    Champions(Registry(), own).force(2, "To change it.")
+    Champions(registry(), own).force(2, "To change it.")
     assert fingerprint(other) == its_own
     week.name = child
     assert fingerprint(other) != before

@@ -12,19 +12,17 @@ from mlflow import MlflowClient
 from PIL import Image
 
 import dfpn_core
-from components.promote import promote
-from components.registry.tracking import Registry
 from dfpn_core.inference.export import export_onnx
 from dfpn_core.models.folder import ModelFolder
 from tests.servers import BIN, Server, answers, free_port
-from tests.support import assert_same_boxes
+from tests.support import assert_same_boxes, registry
 
 pytestmark = pytest.mark.slow
 
 
 def test_folder_onnx_and_a_served_model_give_the_same_boxes(fleet, scenes, unproved, tmp_path):
-    plan, enter = fleet
-    promote(plan, [strong := enter("strong")])
+    steps, enter = fleet
+    steps.promote(strong := enter("strong"))
     ground = Image.new("RGB", (1360, 1360), "grey")
     for number, file in enumerate(sorted(scenes.glob("test/*.jpg"))):
         ground.paste(Image.open(file), (number % 5 * 300, number // 5 * 280))
@@ -49,7 +47,7 @@ def test_folder_onnx_and_a_served_model_give_the_same_boxes(fleet, scenes, unpro
         "models",
         "serve",
         "-m",
-        f"models:/{plan.name}@champion",
+        f"models:/{steps.name}@champion",
         "-p",
         port,
         "--env-manager",
@@ -83,7 +81,7 @@ def test_folder_onnx_and_a_served_model_give_the_same_boxes(fleet, scenes, unpro
 
 
 def test_ui_serves_the_local_registry_on_loopback():
-    Registry().experiment("fleet")
+    registry().experiment("fleet")
     url = f"http://127.0.0.1:{(port := free_port())}"
     with Server([BIN / "dfpn", "ui", "--port", port], lambda: answers(f"{url}/health")):
         assert MlflowClient(url).get_experiment_by_name("fleet")

@@ -15,7 +15,7 @@ from PIL import ExifTags, Image
 
 from dfpn_core.data.ingest.placing import place
 from dfpn_core.data.migration import earlier_version
-from dfpn_core.data.splits import choosing_images, judging_images
+from dfpn_core.data.splits import held_out_images, selection_images
 from dfpn_core.errors import UserError
 from tests import real_sets
 from tests.dfpn_core.data import exports
@@ -121,7 +121,7 @@ def test_with_few_flights_val_is_the_end_of_each(source, ingest, layout):
     dataset, _ = ingest()
     ends = {"campus12", "campus13", "campus14", "minsk8", "minsk9", "munich8", "munich9"}
     assert {one.stem for one in dataset.split("val")} == ends
-    for part in choosing_images, judging_images:
+    for part in selection_images, held_out_images:
         assert {one.stem.rstrip("0123456789") for one in part(dataset)} == sizes.keys()
 
 
@@ -131,7 +131,7 @@ def test_every_site_of_cars_is_learnt_and_judged(real_data, tmp_path):
     assert result.sources == ["campus", "minsk", "munich"]
     for site in result.sources:
         assert 0.15 < counts[site, "val"] / (counts[site, "val"] + counts[site, "train"]) < 0.25
-    assert judging_images(dataset) == dataset.split("test")
+    assert held_out_images(dataset) == dataset.split("test")
 
 
 @pytest.mark.parametrize("together", [True, False])
@@ -139,11 +139,11 @@ def test_a_site_without_a_test_split_is_judged_beside_one_with(source, tmp_path,
     add(source / "a", *(f"{split}/{n}" for split in ("train", "val", "test") for n in range(3)))
     add(source / "b", *map(str, range(20)))
     dataset, _ = ingested(source if together else [source / "a", source / "b"], tmp_path / "store")
-    assert Counter((one.source, one.split) for one in judging_images(dataset)) == {
+    assert Counter((one.source, one.split) for one in held_out_images(dataset)) == {
         ("a", "test"): 3,
         ("b", "val"): 2,
     }
-    assert Counter(one.source for one in choosing_images(dataset)) == {"a": 3, "b": 2}
+    assert Counter(one.source for one in selection_images(dataset)) == {"a": 3, "b": 2}
 
 
 def frames(sizes, split="train"):
@@ -288,15 +288,15 @@ def test_a_site_is_judged_however_the_folders_lie(source, ingest, first, second)
         add(source, *(f"{layout.format(split=s)}/{s[0]}{n}" for s in splits for n in range(10)))
     dataset, result = ingest()
     assert len(result.sources) == 2
-    assert {one.split for one in judging_images(dataset) if one.source == "b"} == {"val"}
+    assert {one.split for one in held_out_images(dataset) if one.source == "b"} == {"val"}
 
 
 @pytest.mark.parametrize("split", ["val", "test"])
 def test_a_few_images_for_val_or_test_add_to_those_that_judge(source, ingest, split):
     add(source, *(f"train/{n}" for n in range(60)))
-    before = {one.name for one in judging_images(ingest()[0])}
+    before = {one.name for one in held_out_images(ingest()[0])}
     add(source, f"{split}/a", f"{split}/b")
-    assert before < {one.name for one in judging_images(ingest()[0])}
+    assert before < {one.name for one in held_out_images(ingest()[0])}
 
 
 @pytest.mark.parametrize(

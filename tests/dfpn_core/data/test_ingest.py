@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.images import decode
-from dfpn_core.data.splits import choosing_images, judging_images
+from dfpn_core.data.splits import held_out_images, selection_images
 from dfpn_core.data.statistics import describe
 from dfpn_core.errors import UserError
 from dfpn_core.location import Location
@@ -196,7 +196,7 @@ def test_made_splits_are_usable_from_the_start_and_hold_as_data_grows(source, in
                 assert placed.items() <= now.items()
                 assert set(now.values()) == {"train", "val"}
                 placed = now
-    choosing, judging = ({r.name for r in f(dataset)} for f in (choosing_images, judging_images))
+    choosing, judging = ({r.name for r in f(dataset)} for f in (selection_images, held_out_images))
     assert choosing ^ judging == {name for name, split in placed.items() if split == "val"}
     assert min(len(choosing), len(judging)) >= 2
 

@@ -7,7 +7,7 @@ import pytest
 
 from dfpn_core.evaluation.gate import Contestant, GateSettings, judge
 from dfpn_core.evaluation.protocols import common_ap, score
-from dfpn_core.evaluation.scores import percent
+from dfpn_core.scores import percent
 from tests.support import detections, record
 
 BOXES = np.array([(20 * n, 0, 20 * n + 10, 10) for n in range(40)])

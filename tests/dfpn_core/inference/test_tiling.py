@@ -3,13 +3,12 @@
 import cv2
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dfpn_core.data.framing import Framing
 from dfpn_core.inference import tiling
-from dfpn_core.inference.suppression import Found
+from tests.support import detections
 
 FRAMING = Framing(large_object_px=64)
 
@@ -28,10 +27,7 @@ def found_in(shape, boxes, largest=64):
         rows = [
             (x, y, x + w, y + h) for x, y, w, h, _ in stats.tolist() if 4 <= max(w, h) <= largest
         ]
-        boxes = torch.tensor(rows, dtype=torch.float32).reshape(-1, 4)
-        return Found(
-            boxes, torch.full((len(rows),), 0.9), torch.zeros(len(rows), dtype=torch.int64)
-        )
+        return detections(rows, [0.9] * len(rows))
 
     pixels = np.zeros((*shape, 3), np.uint8)
     for x1, y1, x2, y2 in boxes:

@@ -12,11 +12,11 @@ from dfpn_core.models.dfpn.assign import assign
 from dfpn_core.models.dfpn.decode import decode
 from dfpn_core.models.dfpn.detector import DFPN
 from dfpn_core.models.dfpn.loss import dfpn_losses
-from dfpn_core.recipe import DfpnSettings
+from dfpn_core.models.dfpn.spec import DfpnSpec
 from tests.dfpn_core.models.simota_reference import reference_assignment
 from tests.support import batch
 
-NANO = DfpnSettings(size="n")
+NANO = DfpnSpec(size="n")
 
 
 def cells(width, height, images=1, classes=3, fill=torch.randn):
@@ -77,12 +77,24 @@ def test_assignment_where_all_cells_predict_alike(boxes):
 def test_losses_of_one_box_worked_by_hand(box_loss, fit):
     # Each cell predicts a square of its stride about its corner, at probability one half.
     predictions = cells(32, 32, fill=torch.zeros)
-    settings = DfpnSettings(size="n", box_loss=box_loss)
+    settings = DfpnSpec(size="n", box_loss=box_loss)
     sums, counts = dfpn_losses(predictions, batch(None, [(4, 4, 12, 8)]), settings)
     assert counts.tolist() == [1, 0, 0]
     assert sums["box"].tolist() == pytest.approx([5 * (1 - fit), 0, 0])
     assert sums["class"].tolist() == pytest.approx([3 * math.log(2), 0, 0])
     assert (sums["objectness"] / math.log(2)).tolist() == pytest.approx([16, 4, 1])
+
+
+def test_the_class_target_is_the_iou_of_the_cells_box():
+    predictions = cells(32, 32, fill=torch.zeros)
+    logits = predictions.classes.clone().requires_grad_()
+    sums, _ = dfpn_losses(predictions._replace(classes=logits), batch(None, [(4, 4, 12, 8)]), NANO)
+    (slopes,) = torch.autograd.grad(sums["class"].sum(), logits)
+    # Cross-entropy's slope is the probability less the target, and the IoU is 32 / 64.
+    assert slopes.sum(dim=(0, 1)).tolist() == pytest.approx([0.5 - 0.5, 0.5, 0.5])
+    sums, _ = dfpn_losses(predictions._replace(classes=logits), batch(None, [(4, 4, 12, 10)]), NANO)
+    (slopes,) = torch.autograd.grad(sums["class"].sum(), logits)
+    assert slopes[..., 0].sum().item() == pytest.approx(0.5 - 48 / 64)
 
 
 def test_ignored_cells_give_no_objectness_loss_unless_positive():
@@ -100,7 +112,7 @@ def test_a_direct_layers_numbers_stay_the_means_and_end_at_the_last_bins():
 
 def test_size_m_without_scam_is_yolox_m():
     with torch.device("meta"):
-        network = DFPN(DfpnSettings(size="m", scam=False), classes=10)
+        network = DFPN(DfpnSpec(size="m", scam=False), classes=10)
     assert sum(parameter.numel() for parameter in network.parameters()) == 25_285_965
 
 
@@ -115,7 +127,7 @@ def test_size_m_without_scam_is_yolox_m():
     ],
 )
 def test_every_parameter_gets_a_gradient_on_an_empty_image(variant, scam):
-    network = DFPN(DfpnSettings(size="n", scam=scam, **variant), classes=2)
+    network = DFPN(DfpnSpec(size="n", scam=scam, **variant), classes=2)
     sum(network(batch(torch.rand(2, 3, 64, 96) * 255)).sums.values()).sum().backward()
     assert all(p.grad is not None and p.grad.isfinite().all() for p in network.parameters())
 

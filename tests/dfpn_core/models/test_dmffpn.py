@@ -4,28 +4,30 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
-from torchvision.models.detection._utils import Matcher
+from torchvision.models.detection._utils import BoxCoder, Matcher
 from torchvision.ops import box_iou, roi_align
 from torchvision.ops.poolers import LevelMapper
 
 from dfpn_core.data.batches import Targets
 from dfpn_core.inference.folding import fold_batch_norm
-from dfpn_core.inference.suppression import suppress
+from dfpn_core.inference.torch_network import TorchNetwork
 from dfpn_core.models.dmffpn import assign
 from dfpn_core.models.dmffpn.assign import BACKGROUND, Rule, sample
 from dfpn_core.models.dmffpn.cascade import Cascade
 from dfpn_core.models.dmffpn.detector import DMFFPN
 from dfpn_core.models.dmffpn.neck import STRIDES, DensePyramid
 from dfpn_core.models.dmffpn.pooling import RegionPool
+from dfpn_core.models.dmffpn.regression import Regression
 from dfpn_core.models.dmffpn.rpn import anchor_boxes
-from dfpn_core.recipe import DetectionSettings, DmffpnSettings
+from dfpn_core.models.dmffpn.spec import DmffpnSpec
+from dfpn_core.recipe import DetectionSettings
 from tests.support import batch
 
 NO_BOXES = torch.zeros(0, 4)
 
 
 def narrow(**changes):
-    return DmffpnSettings(backbone="resnet18", pyramid_width=8, head_width=16, **changes)
+    return DmffpnSpec(backbone="resnet18", pyramid_width=8, head_width=16, **changes)
 
 
 def pyramid(width=96, height=64, images=1, channels=8):
@@ -98,6 +100,20 @@ def test_matching_in_pieces_equals_torchvisions_matcher(seed, count):
     assert found.equal(expected)
 
 
+@given(st.integers(0, 10**6))
+def test_deltas_are_torchvisions(seed):
+    torch.manual_seed(seed)
+    ours, theirs = Regression(10, 5, narrow()), BoxCoder((10, 10, 5, 5))
+    boxes, truth, deltas = random_boxes(9, 64, 30), random_boxes(9, 64, 30), 20 * torch.randn(9, 4)
+    close = {"atol": 1e-3, "rtol": 1e-4}
+    torch.testing.assert_close(
+        ours.deltas(boxes, truth), theirs.encode_single(truth, boxes), **close
+    )
+    torch.testing.assert_close(
+        ours.apply(deltas, boxes), theirs.decode_single(deltas, boxes), **close
+    )
+
+
 def test_a_sample_keeps_its_share_and_takes_no_negative_from_an_ignored_region():
     on_object, in_region, elsewhere = [0, 0, 9, 9], [20, 0, 29, 9], [60, 0, 69, 9]
     candidates = torch.tensor([on_object] * 50 + [in_region] * 50 + [elsewhere] * 50).float()
@@ -107,6 +123,33 @@ def test_a_sample_keeps_its_share_and_takes_no_negative_from_an_ignored_region()
     drawn = sample(candidates, targets, Rule(0.5, 0.5, 0.25), size=16)
     assert drawn.labels.tolist() == [3] * 4 + [BACKGROUND] * 12
     assert candidates[drawn.chosen].tolist() == [on_object] * 4 + [elsewhere] * 12
+
+
+@pytest.mark.parametrize(
+    ("box_loss", "expected"),
+    # The object lies a fifth of the region to the right: a delta of 2, and an IoU of 80 / 120.
+    [("smooth_l1", 2 - 0.5), ("giou", 5 * (1 - 2 / 3))],
+)
+def test_a_stages_losses_worked_by_hand(box_loss, expected):
+    cascade = Cascade(1, narrow(box_loss=box_loss, sampled_regions=8))
+    for parameter in cascade.parameters():
+        parameter.data.zero_()
+    regions = torch.tensor([[0.0, 0, 10, 10], [50, 0, 60, 10]])
+    truth = torch.tensor([[2.0, 0, 12, 10]]), torch.tensor([0]), NO_BOXES, torch.tensor([False])
+    targets = Targets(*truth, torch.Generator())
+    losses = cascade.losses(RegionPool(pyramid(), 7), [regions], [targets], 64, 96)
+    # The sample is the near region, the object itself, and the far region as background.
+    assert losses["box_1"].item() == pytest.approx(expected / 3)
+    assert losses["class_1"].item() == pytest.approx(np.log(2))
+    assert losses["box_3"].item() == pytest.approx(0, abs=1e-6)  # An IoU of 2/3 is too poor there.
+
+
+def test_every_loss_has_a_part_in_an_image_with_objects():
+    torch.manual_seed(0)
+    objects = batch(torch.rand(1, 3, 96, 96) * 255, [(9, 8, 40, 41)], undeclared=(False, False))
+    sums = DMFFPN(narrow(), classes=2)(objects).sums
+    assert len(sums) == 8
+    assert all(loss > 0 for loss in sums.values()), sums
 
 
 def test_scores_are_the_stages_mean_and_boxes_the_last_stages():
@@ -151,8 +194,9 @@ def test_folding_batch_norm_keeps_a_resnets_function():
     assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in folded.modules())
     expected = network.eval().backbone(images)
     torch.testing.assert_close(folded.backbone(images), expected, atol=1e-4, rtol=1e-4)
-    found = [suppress(one, DetectionSettings(max_detections=5)) for one in folded.detect(images)]
-    assert np.array_equal([len(image.boxes) for image in found], [5, 5])
+    canvases = images.permute(0, 2, 3, 1).byte().numpy()
+    found = TorchNetwork(network, ("a", "b"), "fp32")(canvases, DetectionSettings(max_detections=5))
+    assert list(map(len, found)) == [5, 5]
 
 
 def test_a_class_that_the_source_does_not_label_gives_no_loss():

@@ -8,9 +8,10 @@ from yolox.config import YoloxConfig
 
 from dfpn_core.errors import UserError
 from dfpn_core.models.build import build_detector
+from dfpn_core.models.dfpn.spec import DfpnSpec
+from dfpn_core.models.dmffpn.spec import DmffpnSpec
 from dfpn_core.models.starts.reading import read_start
 from dfpn_core.models.starts.transfer import load_start
-from dfpn_core.recipe import DfpnSettings, DmffpnSettings
 from dfpn_core.recipes import load_recipe
 from dfpn_core.training.job import run_key
 from tests.support import TINY_DMFFPN, finish, ingested, tiny_job, write_image, write_voc
@@ -59,7 +60,7 @@ def test_yolox_m_gives_the_same_boxes_and_scores_in_our_network(yolox_m, scam):
     expected = theirs(rgb.flip(1))
     assert (expected[0] - expected[1]).abs().amax(dim=0).min() > 1e-3, "it must see the image"
 
-    ours = started(DfpnSettings(size="m", scam=scam), ["Car", "toothbrush", "person", "van"], file)
+    ours = started(DfpnSpec(size="m", scam=scam), ["Car", "toothbrush", "person", "van"], file)
     found, close = ours.predict_cells(rgb), {"atol": 1e-4, "rtol": 0}
     boxes = box_convert(expected[..., :4], "cxcywh", "xyxy")
     torch.testing.assert_close(found.boxes, boxes, **close)
@@ -73,7 +74,7 @@ def test_yolox_m_gives_the_same_boxes_and_scores_in_our_network(yolox_m, scam):
 def test_direct_boxes_become_distributions_with_the_same_means(yolox_m):
     images = torch.randint(256, (2, 3, 96, 128)).float()
     direct, binned = (
-        started(DfpnSettings(size="m", box_head=head), ["car"], yolox_m[1]).predict_cells(images)
+        started(DfpnSpec(size="m", box_head=head), ["car"], yolox_m[1]).predict_cells(images)
         for head in ("direct", "distribution")
     )
     torch.testing.assert_close(binned.boxes, direct.boxes, atol=0.2, rtol=0)
@@ -81,12 +82,12 @@ def test_direct_boxes_become_distributions_with_the_same_means(yolox_m):
 
 def test_yolox_fills_the_top_down_ablation(yolox_m):
     theirs, file = yolox_m
-    ours = started(DfpnSettings(size="m", neck="fpn"), ["car"], file)
+    ours = started(DfpnSpec(size="m", neck="fpn"), ["car"], file)
     assert ours.locs[2].conv.weight.equal(theirs.head.stems[2].conv.weight)
 
 
 @pytest.mark.parametrize(
-    "settings", [DmffpnSettings(backbone="resnet18"), DfpnSettings(size="n", backbone="resnet18")]
+    "settings", [DmffpnSpec(backbone="resnet18"), DfpnSpec(size="n", backbone="resnet18")]
 )
 @torch.no_grad()
 def test_a_resnet_gives_timms_features_in_both_detectors(resnet18, settings):
@@ -102,11 +103,11 @@ def test_a_resnet_gives_timms_features_in_both_detectors(resnet18, settings):
 def test_a_start_that_does_not_fit_is_refused(yolox_m, resnet18, model, tmp_path):
     torch.save(timm.create_model("resnet34").state_dict(), tmp_path / "deeper.pth")
     for settings, path in [
-        (DfpnSettings(size="s"), yolox_m[1]),
-        (DfpnSettings(size="n"), resnet18[1]),
-        (DmffpnSettings(backbone="resnet34"), resnet18[1]),
-        (DmffpnSettings(backbone="resnet18"), tmp_path / "deeper.pth"),
-        (DmffpnSettings(backbone="resnet18"), model.path),
+        (DfpnSpec(size="s"), yolox_m[1]),
+        (DfpnSpec(size="n"), resnet18[1]),
+        (DmffpnSpec(backbone="resnet34"), resnet18[1]),
+        (DmffpnSpec(backbone="resnet18"), tmp_path / "deeper.pth"),
+        (DmffpnSpec(backbone="resnet18"), model.path),
     ]:
         with pytest.raises(UserError, match=r"does not fit.*start=null"):
             started(settings, ["car"], path)

@@ -6,7 +6,7 @@ from dfpn_core.evaluation.stored import save_detections, val_detections_of
 from dfpn_core.location import Location
 from dfpn_core.recipes import load_recipe
 from dfpn_core.search.ranking import rank
-from dfpn_core.search.trial import Trial, TrialEnd
+from dfpn_core.search.trial import Report, Trial
 from tests.dfpn_core.evaluation.test_gate import NAMES, contestant, images
 from tests.support import tiny_job
 
@@ -18,15 +18,11 @@ def ranking(folder, recalls, count=60):
     for number, recall in enumerate(recalls):
         job = tiny_job(dataset, folder / str(number), recipe=load_recipe("dfpn-n"))
         trial = Trial(job=job, search_folder=job.folder, fork_epochs=(), rung_epochs=())
-        trial.end_file.write(
-            TrialEnd(
-                state="finished", first_step=0, last_step=1, steps=1, choice=0
-            ).model_dump_json()
-        )
+        end = Report(state="finished", epoch=1, AP=0, first_step=0, last_step=1, steps=1)
         found = contestant(number + 2, records, dict.fromkeys(NAMES, recall)).found
         save_detections(val_detections_of(job.model_folder), found)
-        runs.append(({"n": number}, trial))
-    return rank(dataset, runs[0][1], runs[1:])
+        runs.append(({"n": number}, trial, end))
+    return rank(dataset, runs)
 
 
 def test_the_best_of_twelve_equal_trials_does_not_win(tmp_path):

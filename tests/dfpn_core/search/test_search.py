@@ -1,18 +1,17 @@
 import pytest
 
-from components.proposals import Proposals
 from dfpn_core.errors import UserError
 from dfpn_core.location import CacheSpace, Location
 from dfpn_core.recipes import load_recipe
 from dfpn_core.search.space import Space
-from dfpn_core.search.trial import Trial, TrialEnd, train_trial
+from dfpn_core.search.trial import Trial, train_trial
 from dfpn_core.training.team import Team
 from tests.support import finish, tiny_job
 
 TEN = "epochs=10", "steps=10"
 
 
-def run(dataset, folder, name, *overrides, rungs=()):
+def run(dataset, folder, name, *overrides, rungs=(), goes_on=lambda: True):
     job = tiny_job(dataset, folder / name, *TEN, *overrides).model_copy(update={"key": name})
     trial = Trial(
         job=job,
@@ -21,7 +20,8 @@ def run(dataset, folder, name, *overrides, rungs=()):
         rung_epochs=rungs,
         is_control=name == "control",
     )
-    return trial, [progress.step for progress in train_trial(trial, Team(), CacheSpace(folder, 0))]
+    steps = train_trial(trial, Team(), CacheSpace(folder, 0), goes_on)
+    return trial, [progress.step for progress in steps]
 
 
 @pytest.mark.parametrize("weights", ["top: 3", "weights: [1, 2, 4]"])
@@ -56,18 +56,13 @@ def test_trials_share_a_trunk_only_if_their_other_settings_are_equal(dataset, tm
     assert starts == [1, 7]
 
 
-@pytest.mark.parametrize(
-    ("epoch", "state", "last_step"), [(7, "stopped", 7), (9, "stopped", 9), (6, "finished", 10)]
-)
-def test_a_trial_is_stopped_only_by_rivals_at_the_same_epoch_after_its_onset(
-    dataset, tmp_path, epoch, state, last_step
-):
-    for rival in "ab":
-        Location.of(tmp_path / f"rungs/{epoch}/{rival}.score").write("[0.9]")
-    trial, _ = run(dataset, tmp_path, "trial", "level_supervision.onset_epoch=6", rungs=(6, 7, 9))
-    assert trial.end().state == state
-    assert trial.end().last_step == last_step
-    assert trial.job.is_finished() == (state == "finished")
+def test_a_trial_reports_at_the_rungs_after_its_onset_and_may_pause_there(dataset, tmp_path):
+    settings = "key", "level_supervision.onset_epoch=6"
+    trial, steps = run(dataset, tmp_path, *settings, rungs=(6, 7, 9), goes_on=lambda: False)
+    assert ([one.epoch for one in trial.reports()], steps[-1], trial.end()) == ([7], 7, None)
+    trial, steps = run(dataset, tmp_path, *settings, rungs=(6, 7, 9))
+    assert ([one.last_step for one in trial.reports()], steps) == ([7, 9, 10], [8, 9, 10])
+    assert trial.end().state == "finished"
 
 
 def test_a_trial_that_diverges_ends_alone(dataset, tmp_path):
@@ -101,25 +96,3 @@ def test_the_default_grid_is_the_papers_shape_at_a_third_of_the_cost():
 def test_a_space_that_cannot_be_searched_is_refused(override, message):
     with pytest.raises(UserError, match=message):
         space_of(override)
-
-
-@pytest.mark.parametrize(
-    "axes",
-    [
-        "search.trials=99",
-        "search={method: optuna, onset_shares: [0.5], weights: {low: 1, high: 4}}",
-    ],
-)
-def test_optuna_proposes_no_point_twice_and_a_resumed_search_repeats_its_points(tmp_path, axes):
-    def propose(count, liking):
-        proposals = Proposals(space_of("search.method=optuna", axes), Location.of(tmp_path))
-        while len(proposals.points) < count and (asked := proposals.ask()):
-            choice = liking * asked[1]["weights"]
-            proposals.tell(
-                asked[0],
-                TrialEnd(state="finished", first_step=0, last_step=1, steps=1, choice=choice),
-            )
-        return proposals.points
-
-    before, after = propose(7, liking=1), propose(99, liking=-1)
-    assert (after[:7], len(after), len(set(map(str, after)))) == (before, 12, 12)

@@ -117,6 +117,20 @@ def test_dmffpn_resumes_bit_for_bit_and_predicts(dataset, tmp_path, optimiser):
     assert len(found)
 
 
+def test_the_saved_weights_are_the_moving_average_of_every_steps(dataset, tmp_path):
+    job, key = tiny_job(dataset, tmp_path, "steps=4", "epochs=1"), "backbone.stem.conv.weight"
+    live = [
+        last_checkpoint(interrupted(job, after=step))["learner"]["detector"][key]
+        for step in (1, 2, 3, 4)
+    ]
+    average = live[0]
+    for step, weights in enumerate(live[1:], start=1):
+        average = average + (weights - average) * 9 / (step + 9)
+    saved = load_file(finish(job).weights_file)[key]
+    torch.testing.assert_close(saved, average, atol=1e-6, rtol=0)
+    assert (saved - live[-1]).abs().max() > 1e-4
+
+
 def test_each_period_starts_a_new_optimiser(dataset, tmp_path):
     periods = "epochs=6", "schedule={kind: periodic, period_epochs: 3, decay: 0.5}"
     job = interrupted(tiny_job(dataset, tmp_path, *periods), after=5)

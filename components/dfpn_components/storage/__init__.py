@@ -1,0 +1,1 @@
+"""Where things are kept: the workspace, sources, and who is using what."""

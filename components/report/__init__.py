@@ -1,1 +1,0 @@
-"""The report step: one self-contained HTML page a run."""

@@ -1,0 +1,17 @@
+"""The C library's memory allocator."""
+
+import ctypes
+import platform
+
+
+def keep_freed_memory() -> None:
+    """Make glibc reuse large blocks, for the rest of this process.
+
+    By default it hands each freed activation back to the kernel, and the next step pays a page
+    fault for every 4 KB of it.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4  # From malloc.h.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 2**31 - 1)
+        libc.mallopt(mmap_max, 0)

@@ -1,0 +1,54 @@
+"""The private parts of torch that we use. Each has a slower public way, for when it is gone."""
+
+import functools
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def each(method: str, tensors: Sequence[Tensor], *arguments: Any, **options: Any) -> None:
+    """Call an in-place `method` of every tensor, in a few kernels. A list has a value for each."""
+    if together := getattr(torch, f"_foreach_{method}", None):
+        together(tensors, *arguments, **options)
+        return
+    for number, tensor in enumerate(tensors):
+        own = (one[number] if isinstance(one, list) else one for one in arguments)
+        getattr(tensor, method)(*own, **options)
+
+
+def fused_conv_silu(conv: torch.nn.Conv2d, shape: torch.Size) -> Callable[[Tensor], Tensor]:
+    """For inputs of that shape: one oneDNN call, which is what `torch.compile` would emit."""
+    if not _has_fused_conv():
+        return lambda x: torch.nn.functional.silu(conv(x))
+    return _fused(conv, shape)
+
+
+def _fused(conv: torch.nn.Conv2d, shape: torch.Size) -> Callable[[Tensor], Tensor]:
+    geometry, onednn = (conv.padding, conv.stride, conv.dilation, conv.groups), torch.ops.mkldnn
+    # Its kernels want the weights in a layout that depends on the input's shape.
+    weight = onednn._reorder_convolution_weight(conv.weight, *geometry, shape)
+    return lambda x: onednn._convolution_pointwise(x, weight, conv.bias, *geometry, "swish", [], "")
+
+
+@functools.cache
+def _has_fused_conv() -> bool:
+    conv, x = torch.nn.Conv2d(1, 1, 1, device="meta").to_empty(device="cpu"), torch.ones(1, 1, 1, 1)
+    try:
+        with torch.no_grad():
+            _fused(conv, x.shape)(x)
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+    return True
+
+
+def sizes_of_one_are_traced() -> AbstractContextManager[Any]:
+    """Without it, a trace assumes that no dynamic size is ever 1. The export's check shows that."""
+    try:
+        config: Any = torch.fx.experimental._config
+        patch: AbstractContextManager[Any] = config.patch(backed_size_oblivious=True)
+    except AttributeError:
+        return nullcontext()
+    return patch
