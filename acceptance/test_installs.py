@@ -9,7 +9,16 @@ from pathlib import Path
 
 import pytest
 
+import dfpn
+from acceptance.test_own_folder import SCRIPT
+from dfpn_core.models.folder import ModelFolder
+from tests.support import TINY, assert_same_boxes, in_fp32, write_project
+
 CHECKOUT = Path(__file__).resolve().parent.parent
+PREDICT = """
+import json, sys, dfpn
+print(json.dumps(dfpn.load(sys.argv[1]).predict(sys.argv[2], 0.05)[0].to_json()))
+"""
 
 
 def call(*command, cwd=None):
@@ -44,11 +53,30 @@ def environment(tmp_path_factory):
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
-def test_the_installed_package_runs_the_demo_elsewhere(way, environment, tmp_path, isolated):
+def test_the_installed_package_runs_the_demo_elsewhere(
+    way, environment, scenes, tmp_path, isolated
+):
     pip, package = environment / "pip", f"git+{CHECKOUT.as_uri()}"
     call(pip, "uninstall", "--quiet", "--yes", "dfpn")
     if way == "wheel":
         call(pip, "wheel", "--quiet", "--no-deps", "--wheel-dir", tmp_path, CHECKOUT)
         (package,) = tmp_path.glob("dfpn-*.whl")
     call(pip, "install", "--quiet", package)
-    assert_demo_passes(environment / "dfpn", tmp_path, isolated)
+    project = write_project(tmp_path / "project", is_package=way == "wheel")
+    in_project = *isolated, "env", "PYTHONPATH=."
+    assert_demo_passes(environment / "dfpn", project, in_project)
+    (project / "script.py").write_text(SCRIPT)
+    call(*in_project, environment / "python", "script.py", scenes, *TINY, cwd=project)
+
+
+def test_the_light_install_is_small_and_gives_the_same_boxes(scenes, tmp_path):
+    trained = dfpn.train(scenes, "dfpn-n", overrides=[*TINY, "steps=120", "batch=8"])
+    folder = in_fp32(ModelFolder(Path(str(trained.model))), tmp_path)
+    file, photo = dfpn.export(folder, tmp_path / "model.onnx"), scenes / "val/scene-val-0000.jpg"
+    call(sys.executable, "-m", "venv", light := tmp_path / "light")
+    call(light / "bin/pip", "install", "--quiet", f"git+{CHECKOUT.as_uri()}#subdirectory=light")
+    size_mb = int(call("du", "--summarize", "--block-size=1MB", light).split()[0])
+    print(f"The light install takes {size_mb} MB")
+    assert size_mb < 400
+    found = call(light / "bin/python", "-c", PREDICT, file, photo, cwd=tmp_path)
+    assert_same_boxes(dfpn.load(folder).predict(photo, 0.05), [json.loads(found)])

@@ -68,6 +68,7 @@ def _connect(endpoint: str | None, region: str) -> fs.S3FileSystem:
         endpoint_override=endpoint,
         region=region,
         allow_delayed_open=True,
+        background_writes=False,  # A failed upload in the background can crash the process.
         connect_timeout=10,
         request_timeout=60,
         retry_strategy=fs.AwsStandardS3RetryStrategy(S3_ATTEMPTS),

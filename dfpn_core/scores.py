@@ -10,6 +10,8 @@ Part = dict[str, int | float | None]
 
 
 class Scores(BaseModel):
+    """AP and recall under one protocol, in all and for parts of the images."""
+
     protocol: ProtocolName
     images: int
     metrics: Metrics

@@ -1,4 +1,4 @@
-"""Writes the tutorial's two sites into this folder: `meadow` by day, and `night` in false colour."""
+"""Writes the tutorial's two sites here: `meadow` by day, and `night` in false colour."""
 
 from pathlib import Path
 

@@ -5,8 +5,9 @@ import pytest
 from filelock import FileLock
 
 from dfpn.cli.main import main
+from dfpn_core.inference.export import export_onnx
 from dfpn_core.models.folder import ModelFolder
-from tests.support import finish, ingested, tiny_job
+from tests.support import finish, in_fp32, ingested, tiny_job
 
 
 @pytest.fixture(scope="session")
@@ -15,13 +16,28 @@ def dataset(scenes, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def model(dataset, tmp_path_factory, worker_id):
-    """A model folder that has learnt enough to find most objects. Test processes share it."""
+def shared(tmp_path_factory, worker_id):
+    """A folder that all test processes have."""
     own = tmp_path_factory.getbasetemp()
-    folder = (own if worker_id == "master" else own.parent) / "model-run"
-    job = tiny_job(dataset, folder, "steps=120", "batch=8")
-    with FileLock(folder.with_suffix(".lock")):
-        return ModelFolder(folder / "model") if job.is_finished() else finish(job)
+    return own if worker_id == "master" else own.parent
+
+
+@pytest.fixture(scope="session")
+def model(dataset, shared):
+    """A model folder that has learnt enough to find most objects."""
+    job = tiny_job(dataset, shared / "model-run", "steps=120", "batch=8")
+    with FileLock(shared / "model.lock"):
+        return ModelFolder(shared / "model-run/model") if job.is_finished() else finish(job)
+
+
+@pytest.fixture(scope="session")
+def exported(model, shared):
+    """A copy of the model that predicts in fp32, and its ONNX file."""
+    folder, file = shared / "fp32", shared / "model.onnx"
+    with FileLock(shared / "export.lock"):
+        if not file.exists():
+            export_onnx(ModelFolder(in_fp32(model, shared)), file, nms=True)
+    return folder, file
 
 
 @pytest.fixture

@@ -159,6 +159,16 @@ def finish(job):
     return ModelFolder(Path(str(job.model_folder)))
 
 
+def write_project(folder, is_package):
+    """A team's own, under the names that Kubeflow's layout gives its folders."""
+    for module in (folder / "components/train.py", folder / "pipelines/retrain.py"):
+        module.parent.mkdir(parents=True)
+        module.write_text('OWNER = "the user"')
+        if is_package:
+            module.with_name("__init__.py").touch()
+    return folder
+
+
 def sets(*overrides):
     return [part for override in overrides for part in ("--set", override)]
 

@@ -47,8 +47,10 @@ def require_small_file(size: int) -> None:
 def decode(encoded: bytes) -> Pixels:
     """Decode an image file's bytes, honouring its EXIF orientation."""
     if encoded.startswith(_TIFF_STARTS):
-        from dfpn_core.data import rasters  # Photos do not wait for GDAL.
-
+        try:
+            from dfpn_core.data import rasters  # Photos do not wait for GDAL.
+        except ModuleNotFoundError:
+            raise UnreadableImageError("a TIFF, which needs `pip install rasterio`") from None
         return rasters.decode(encoded)
     _stated_size(encoded)
     return to_eight_bits(_by_opencv(encoded, cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH))

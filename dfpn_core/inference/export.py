@@ -128,6 +128,9 @@ def _require_agreement(graph: _Graph, network: OnnxNetwork, model: ModelFolder) 
         settings = graph.settings.model_copy(update={"min_score": lowest / 2})
         (expected,) = detections_of([candidates], model.card.classes, settings)
         best, (found,) = expected[:_CHECKED_BOXES], network(pixels[None], settings)
+        # Of candidates whose scores tie, as a barely trained model's do, rounding picks one.
+        ties = np.isclose(best.scores[:, None], candidates.scores.flatten().numpy(), atol=0)
+        best = best[ties.sum(axis=1) == 1]
         overlaps = iou(torch.from_numpy(best.boxes[:, None]), torch.from_numpy(found.boxes)).numpy()
         is_same = (overlaps > _LEAST_IOU) & (best.labels[:, None] == found.labels)
         agreeing = (is_same & (abs(best.scores[:, None] - found.scores) < _SCORE_SLACK)).any(axis=1)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import dfpn_core
 from dfpn.arguments import Data, Model, Overrides, Place, Recipes, model_reference, request_of
+from dfpn.light import needs_whole_install, require_whole_install
 from dfpn.session import session
 from dfpn_core import DEFAULT_FLOOR, DEFAULT_MARGIN
 from dfpn_core.errors import UserError
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from dfpn_core.scores import Scores
 
 
+@needs_whole_install
 def run(
     data: Data | None = None,
     recipe: Recipes | None = None,
@@ -78,6 +80,7 @@ def run(
         return run_locally(context, request, pipeline)
 
 
+@needs_whole_install
 def ingest(data: Data, *, reading: IngestOptions | None = None, progress: bool = True) -> Ingested:
     """Check labelled images, and store them as a dataset version.
 
@@ -99,6 +102,7 @@ def ingest(data: Data, *, reading: IngestOptions | None = None, progress: bool =
         return ingest.ingest(context, request_of(data, recipe=(), reading=reading))
 
 
+@needs_whole_install
 def train(
     data: Data,
     recipe: Place | None = None,
@@ -139,6 +143,7 @@ def train(
         return train.train(context, ingest.ingest(context, request), request.recipes[0], request)
 
 
+@needs_whole_install
 def tune(
     data: Data,
     recipe: Place | None = None,
@@ -182,6 +187,7 @@ def tune(
         return copy_results(trained, folder)
 
 
+@needs_whole_install
 def evaluate(
     data: Data,
     model: Model | None = None,
@@ -241,12 +247,16 @@ def load(model: Model) -> Predictor:
         >>> found.boxes, found.scores, found.names
     """
     reference = model_reference(model)
-    if not reference.startswith("models:") and "://" not in reference:
-        return dfpn_core.load(reference)  # All that the light install can do.
+    is_here = not reference.startswith("models:") and "://" not in reference
+    if not (is_here and reference.endswith(".onnx")):
+        require_whole_install()
+    if is_here:
+        return dfpn_core.load(reference)
     with session() as context:
         return dfpn_core.load(context.find_model(reference))
 
 
+@needs_whole_install
 def export(model: Model, out: Place, *, nms: bool = True) -> Path:
     """Write a model as ONNX, after checking that it gives PyTorch's boxes.
 

@@ -45,11 +45,13 @@ def test_it_hears_of_the_step_that_died_and_not_of_one_whose_retry_succeeded(tol
     assert told().startswith("step: The step was stopped, ran out of memory")
 
 
-def test_it_hears_that_storage_is_down(told, s3, monkeypatch):
+def test_it_hears_that_storage_is_down(told, s3, monkeypatch, capfd):
     monkeypatch.setenv("DFPN_STORAGE", s3)
     monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
     monkeypatch.setattr("dfpn_core.buckets.S3_ATTEMPTS", 1)
     assert told().startswith(f"Cannot use {s3}")
+    # Arrow says this of an upload that outlived its file, which on a busy machine is a crash.
+    assert "ignored when destroying" not in capfd.readouterr().err
 
 
 def test_it_hears_which_settings_a_pod_lacks(told, monkeypatch):

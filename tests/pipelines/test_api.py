@@ -58,7 +58,7 @@ def test_every_name_that_is_offered_has_a_docstring():
 def test_a_notebook_shows_one_bar_for_each_task(scenes, model):
     shown = []
     cell = f"import dfpn; dfpn.train({str(scenes)!r}, 'dfpn-n', overrides={barely_from(model)})"
-    with run_kernel(transport="ipc") as kernel:
+    with run_kernel() as kernel:
         reply = kernel.execute_interactive(f"{cell};", output_hook=shown.append, timeout=120)
     assert reply["content"]["status"] == "ok"
     outputs = [
@@ -88,10 +88,11 @@ absent = {module for module, of in metadata.packages_distributions().items() if 
 
 class Absent(importlib.abc.MetaPathFinder):
     def find_spec(self, name, *_):
-        if name in absent - {"dfpn", "dfpn_core"} or name == "dfpn_components":
+        if name in absent - {"dfpn", "dfpn_core"}:
             raise ModuleNotFoundError(name=name)
 
 sys.meta_path.insert(0, Absent())
+sys.modules["dfpn_components"] = None
 import dfpn
 (found,) = dfpn.load(sys.argv[2]).predict(sys.argv[3])
 found.draw()

@@ -7,11 +7,13 @@ import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+import dfpn
 from tests.infra.documents import ROOT
-from tests.support import dfpn_json
+from tests.support import TINY, dfpn_json
 
 pytestmark = pytest.mark.slow
 
@@ -42,6 +44,13 @@ def test_the_tutorials_commands_give_its_verdicts(call, tmp_path, monkeypatch):
     assert all((tmp_path / name).stat().st_size for name in ("sheet.jpg", "found", "drawn.jpg"))
 
 
+def test_the_components_run_one_by_one_in_a_plain_pipeline(scenes, tmp_path):
+    command = sys.executable, ROOT / "examples/one_by_one.py", scenes, *TINY
+    active = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    said = subprocess.check_output(command, cwd=tmp_path, env=active, text=True)
+    assert dfpn.load(said.split()[-1]).classes == ("car", "person", "truck")
+
+
 def test_a_third_detector_is_one_folder(scenes, tmp_path):
     shutil.copytree(ROOT / "dfpn_core", tmp_path / "dfpn_core")
     shutil.copytree(ROOT / "examples/centres", tmp_path / "dfpn_core/models/centres")
@@ -51,7 +60,7 @@ def test_a_third_detector_is_one_folder(scenes, tmp_path):
 
 def test_nothing_is_installed_under_a_name_that_users_give_their_own(tmp_path):
     names = "components", "pipelines", "tests", "benchmarks", "dfpn", "dfpn_components", "dfpn_core"
-    program = f"import importlib.util as u, json; print(json.dumps([*map(bool, map(u.find_spec, {names}))]))"
+    program = f"import importlib.util as u; print([int(bool(u.find_spec(n))) for n in {names}])"
     environment = os.environ | {"PYTHONPATH": ""}
     found = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, env=environment)
-    assert json.loads(found) == [False] * 4 + [True] * 3
+    assert json.loads(found) == [0] * 4 + [1] * 3

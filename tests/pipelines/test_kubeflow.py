@@ -1,10 +1,12 @@
 """`dfpn pipeline`, through the real kfp client."""
 
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from dfpn_core.recipes import as_yaml, load_recipe
+from tests.infra.documents import ROOT
 from tests.pipelines.kubeflow_api import NAMESPACE, TOKEN, handler_for
 from tests.servers import serving
 
@@ -24,9 +26,11 @@ def kubeflow(real_data, monkeypatch):
 
 @pytest.fixture
 def pipeline(call, kubeflow):
-    return lambda *arguments, **options: call(
-        "pipeline", *arguments, "--namespace", NAMESPACE, **options
-    )
+    # In a thread: kfp inspects its stack for each task, and pytest's takes seconds.
+    with ThreadPoolExecutor(1) as thread:
+        yield lambda *arguments, **options: thread.submit(
+            call, "pipeline", *arguments, "--namespace", NAMESPACE, **options
+        ).result()
 
 
 def add_runs(kubeflow, schedule, *states):
@@ -57,6 +61,17 @@ def test_submit_sends_the_graph_and_says_what_will_train(pipeline, kubeflow, tmp
     started = pipeline("submit", *DATA, "--recipe", tmp_path / "mine.yaml", "--json")
     (sent,) = kubeflow.stored["run"][started["run"]]["runtime_config"]["parameters"]["recipes"]
     assert (load_recipe(sent), len(kubeflow.stored["experiment"])) == (mine, 1)
+
+
+def test_the_example_pipeline_is_submitted_with_its_step_placed_like_ours(pipeline, kubeflow):
+    pipeline("submit", *DATA, "--pipeline", ROOT / "examples/export_champion.py")
+    (run,) = kubeflow.stored["run"].values()
+    spec, platform = (run["pipeline_spec"][key] for key in ("pipeline_spec", "platform_spec"))
+    assert spec["deploymentSpec"]["executors"]["exec-export"]["container"]["image"] == "fleet:1"
+    pods = platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"]
+    assert pods["exec-export"] == pods["exec-ingest"]
+    outputs = spec["root"]["outputDefinitions"]
+    assert {*outputs["parameters"], *outputs["artifacts"]} == {"verdict", "version", "model"}
 
 
 def test_a_schedule_is_updated_listed_and_removed_across_pages(pipeline, kubeflow):

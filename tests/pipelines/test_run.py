@@ -11,10 +11,21 @@ from pathlib import Path
 import pytest
 from mlflow import MlflowClient
 
+from dfpn import load
 from dfpn_core.recipes import as_yaml, load_recipe
 from dfpn_core.threads import usable_cores
+from tests.infra.documents import ROOT
 from tests.servers import wait_until
-from tests.support import TINY, TINY_DMFFPN, Command, dfpn, dfpn_json, processes_of, sets
+from tests.support import (
+    TINY,
+    TINY_DMFFPN,
+    Command,
+    dfpn,
+    dfpn_json,
+    processes_of,
+    sets,
+    write_project,
+)
 
 pytestmark = pytest.mark.slow
 two_cores = pytest.mark.skipif(usable_cores() < 2, reason="two workers need two cores")
@@ -30,6 +41,7 @@ def test_a_mistake_inside_a_step_exits_2_without_a_traceback(tmp_path):
 @two_cores
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace to see connections")
 def test_a_search_on_two_workers_attempts_no_connection_beyond_loopback(scenes, tmp_path):
+    """In a team's own folder, with a step of its own."""
     trace = tmp_path / "trace"
     calls = "trace=connect,sendto,sendmsg,sendmmsg"
     strace = "strace", "-f", "--seccomp-bpf", "-qq", "-s0", "-e", calls, "-o", trace
@@ -46,9 +58,13 @@ def test_a_search_on_two_workers_attempts_no_connection_beyond_loopback(scenes, 
         2,
         "--floor",
         0,
+        f"--pipeline={ROOT}/examples/export_champion.py",
         *sets(*TINY, search),
     )
-    outcome = dfpn_json(*run, cwd=tmp_path, prefix=(*strace, *as_a_user))
+    project = write_project(tmp_path / "project", is_package=True)
+    outcome = dfpn_json(*run, cwd=project, prefix=(*strace, *as_a_user, "PYTHONPATH=."))
+    (exported,) = project.glob(".dfpn/logs/**/*.onnx")
+    assert load(exported).classes == ("car", "person", "truck")
     assert (outcome["promoted"], outcome["candidates"][0]["search"]["steps_trained"]) == (True, 9)
 
     pattern = r'sin6?_port=htons\((\d+)\).*?(?:inet_addr\(|AF_INET6, )"(?:::ffff:)?([^"]+)"'

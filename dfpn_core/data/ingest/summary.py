@@ -53,6 +53,8 @@ class DataSummary(BaseModel):
 
 
 class Ingested(DataSummary):
+    """A dataset version, and what was left out of it."""
+
     skipped: list[SkippedFile] = []
     notes: list[str] = []
 

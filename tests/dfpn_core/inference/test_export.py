@@ -44,9 +44,9 @@ def test_an_export_gives_pytorchs_boxes_at_any_size(call, request, scenes, tmp_p
     )
 
 
-def test_the_manuals_script_needs_only_onnxruntime(model, scenes, tmp_path):
-    folder = in_fp32(model, tmp_path)
-    export.export_onnx(type(model)(folder), tmp_path / "model.onnx", nms=True)
+def test_the_manuals_script_needs_only_onnxruntime(exported, scenes, tmp_path):
+    folder, file = exported
+    (tmp_path / "model.onnx").symlink_to(file)
     Image.open(scenes / "val/scene-val-0000.jpg").save(tmp_path / "photo.jpg")
     manual = (Path(__file__).parents[3] / "docs/using.md").read_text()
     (script,) = (
