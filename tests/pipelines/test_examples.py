@@ -13,13 +13,16 @@ import pytest
 
 import dfpn
 from tests.infra.documents import ROOT
-from tests.support import TINY, dfpn_json
+from tests.support import TINY, dfpn_json, sets
 
 pytestmark = pytest.mark.slow
+SHORT = shlex.join(sets(*TINY, "steps=100", "batch=8"))
+WHOLE = pytest.param("--minutes 1", marks=pytest.mark.acceptance)
 
 
-def test_the_tutorials_commands_give_its_verdicts(call, tmp_path, monkeypatch):
-    text = (ROOT / "docs/tutorial.md").read_text()
+@pytest.mark.parametrize("budget", [SHORT, WHOLE], ids=["short", "whole"])
+def test_the_tutorials_commands_give_its_verdicts(call, tmp_path, monkeypatch, budget):
+    text = (ROOT / "docs/tutorial.md").read_text().replace("--minutes 1", budget)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     checked = []
