@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 
 from acceptance.pods.node import Kubernetes
-from tests.pipelines.rehearsal import walk
+from tests.pipelines.rehearsal import step_of, walk
 
 
 def _launch(command, container, pod, settings, folder):
@@ -37,7 +37,8 @@ def _launch(command, container, pod, settings, folder):
         "securityContext": user | {key: int(user[key]) for key in ("runAsUser", "runAsGroup")},
         "volumeMounts": [{"name": "outputs", "mountPath": str(folder / "artifacts")}],
     }
-    labels = pod["podMetadata"]["labels"] | {"pipeline/runid": folder.name, "step": command[-1]}
+    own = {"pipeline/runid": folder.name, "step": step_of(command)}
+    labels = pod["podMetadata"]["labels"] | own
     (folder / "artifacts").mkdir(exist_ok=True)
     succeeded, log = Kubernetes(Path(settings["node"])).run(
         main,

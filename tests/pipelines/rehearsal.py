@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,6 +19,10 @@ import yaml
 
 from dfpn.graph.kfp_internals import correct_local_runner
 from tests.servers import BIN
+
+
+def step_of(command):
+    return dict(pairwise(command)).get("--function_to_execute")
 
 
 class Rehearsal:
@@ -43,7 +48,7 @@ class Rehearsal:
 
     def step(self, name):
         processes = psutil.Process(self._process.pid).children(recursive=True)
-        return next(p for p in processes if p.cmdline()[-1:] == [name] and "python" in p.name())
+        return next(p for p in processes if "python" in p.name() and step_of(p.cmdline()) == name)
 
     def finish(self, succeeds=True):
         try:
@@ -66,7 +71,7 @@ def walk(launch, longest_backoff_s=math.inf):
     spec, platform = yaml.safe_load_all(graph.read_text())
 
     def run_step(full_command, env_vars=None):
-        name = f"exec-{full_command[-1].replace('_', '-')}"
+        name = f"exec-{step_of(full_command).replace('_', '-')}"
         container = spec["deploymentSpec"]["executors"][name]["container"]
         pod = platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"][name]
         return launch(full_command, container, pod, json.loads(os.environ["SETTINGS"]), folder)
