@@ -47,9 +47,9 @@ def wasserstein_distance(a: Tensor, b: Tensor) -> Tensor:
 
 
 def contains(boxes: Tensor, points: Tensor) -> Tensor:
-    """(M, 4) and (P, 2) -> (M, P): whether a point lies strictly inside a box."""
-    x1, y1, x2, y2 = boxes[:, :, None].unbind(1)
-    x, y = points.unbind(1)
+    """(..., M, 4) and (..., P, 2) -> (..., M, P): whether a point lies strictly inside a box."""
+    x1, y1, x2, y2 = boxes[..., None, :].unbind(-1)
+    x, y = points[..., None, :, :].unbind(-1)
     return (x > x1) & (x < x2) & (y > y1) & (y < y2)
 
 

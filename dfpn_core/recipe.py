@@ -174,6 +174,7 @@ class Recipe(Settings):
     ignore_regions: bool = True
     colour: ColourJitter = ColourJitter()
     batch: PositiveInt
+    batch_growth: Literal["auto"] | PositiveInt = 1
     micro_batch: PositiveInt | None = None
     epochs: PositiveInt
     steps: PositiveInt | None = None
@@ -187,6 +188,15 @@ class Recipe(Settings):
     compile: Literal["auto", "never", "always", "cuda_graphs"] = "auto"
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     search: SearchSettings | None = None
+
+    @property
+    def growth(self) -> int:
+        """By what the batch is multiplied. A run replaces `auto` with a number at its start."""
+        return 1 if self.batch_growth == "auto" else self.batch_growth
+
+    @property
+    def global_batch(self) -> int:
+        return self.batch * self.growth
 
     def presented_as(self, other: "Recipe") -> "Recipe":
         """With the other's values for the settings that do not decide the weights."""

@@ -1,6 +1,8 @@
 """Overlapping work that releases the GIL, such as decoding, with its consumer."""
 
+import functools
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -59,3 +61,22 @@ def iterate_ahead(items: Iterator[T]) -> Iterator[T]:
     """Advance an iterator that never gives None on a thread of its own."""
     advanced = map_ahead(lambda _: next(items, None), repeat(None), threads=1)
     return cast(Iterator[T], takewhile(lambda item: item is not None, advanced))
+
+
+def shared_cache(function: Callable[..., R], size: int) -> Callable[..., R]:
+    """`functools.lru_cache`, but threads that miss together wait for one call."""
+    lock = threading.Lock()
+
+    @functools.lru_cache(size)
+    def entry(*key: object) -> "tuple[threading.Lock, list[R]]":
+        return threading.Lock(), []
+
+    def cached(*key: object) -> R:
+        with lock:
+            own_lock, result = entry(*key)
+        with own_lock:
+            if not result:
+                result.append(function(*key))
+        return result[0]
+
+    return cached

@@ -8,7 +8,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from dfpn_core.boxes import area
 from dfpn_core.data.cache import ImageCache
 from dfpn_core.data.colour import draw_changes, recolour
 from dfpn_core.data.dataset import Dataset
@@ -22,14 +21,6 @@ from dfpn_core.location import CacheSpace
 from dfpn_core.recipe import ColourJitter, Recipe
 
 _FEWEST_ROWS = 64
-
-
-class Targets(NamedTuple):
-    boxes: Tensor
-    labels: Tensor
-    ignored: Tensor
-    undeclared: Tensor  # (classes,)
-    generator: torch.Generator  # The image's own, so that it draws alike on whichever worker.
 
 
 class Batch(NamedTuple):
@@ -47,17 +38,6 @@ class Batch(NamedTuple):
     ignored_images: Tensor  # (M,)
     undeclared: Tensor  # (B, classes), whether the image's source leaves the class unlabelled
     seeds: Tensor  # (B,)
-
-    def by_image(self) -> list[Targets]:
-        """Each image's own lists, without padding. The host waits for the device."""
-        real, targets = self.labels >= 0, []
-        for image, seed in enumerate(self.seeds.tolist()):
-            here = real & (self.box_images == image)
-            regions = self.ignored[self.ignored_images == image]
-            generator = torch.Generator(self.images.device).manual_seed(seed)
-            own = self.boxes[here], self.labels[here], regions[area(regions) > 0]
-            targets.append(Targets(*own, self.undeclared[image], generator))
-        return targets
 
 
 class HostBatch(NamedTuple):
@@ -89,7 +69,7 @@ class TrainingData:
         self.framing = self.views.framing.fitted_to(records)
 
         weights, draws = self.views.image_weights, self.views.draws_a_pass
-        self.order = SampleOrder(records, weights, draws, recipe.batch, recipe.seed)
+        self.order = SampleOrder(records, weights, draws, recipe.global_batch, recipe.seed)
         shards = Shards(dataset.shards.folder, self.order.row_groups_in_play)
         images = [record.image for record in records]
         self._images = ImageCache(cache, shards, self.views.cached, images)
@@ -122,7 +102,7 @@ class TrainingData:
             _joined(ignored).astype(np.float32),
             _owners(ignored),
             undeclared,
-            np.array([rng.integers(2**63) for rng in rngs]),
+            np.array([rng.integers(2**62) for rng in rngs]),
             changes.astype(np.float32),
         )
         *tensors, colour_changes = (

@@ -1,6 +1,6 @@
 """Decoded images, in a bounded folder that a node's workers share through the page cache."""
 
-import functools
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -14,8 +14,10 @@ from dfpn_core.data.shards import Shards
 from dfpn_core.errors import ServiceError
 from dfpn_core.files import atomically
 from dfpn_core.location import CacheSpace
+from dfpn_core.threads import shared_cache
 
 _RECENT_BYTES, _RECENT_IMAGES = 2**29, 512  # Somewhat more than the sample order keeps in play.
+_LOCKS = 1024  # Threads that want one image take turns, so that only the first decodes it.
 _HEADER = BLANK_SEAL.encode()
 
 
@@ -32,7 +34,8 @@ class ImageCache:
         self._folder, self._shards, self._framing = space.folder / "images", shards, framing
         mean_bytes = 3 * np.prod([framing.resized(i.width, i.height) for i in images], 1).mean()
         recent = min(max(2, int(_RECENT_BYTES / mean_bytes)), _RECENT_IMAGES)
-        self._recent = functools.lru_cache(recent)(self._decode)
+        self._recent = shared_cache(self._decode, recent)
+        self._locks = [threading.Lock() for _ in range(_LOCKS)]
         self._kept: set[str] = set()
         self._verified: set[str] = set()
         spare_bytes = space.limit_bytes
@@ -47,6 +50,10 @@ class ImageCache:
         name = self._name(image)
         if name not in self._kept:
             return self._recent(image)
+        with self._locks[hash(name) % _LOCKS]:
+            return self._from_disk(image, name)
+
+    def _from_disk(self, image: StoredImage, name: str) -> Pixels:
         width, height = self._framing.resized(image.width, image.height)
         file = self._folder / name
         with suppress(OSError, ValueError):  # Not there yet, or damaged.

@@ -1,6 +1,5 @@
 """Which image fills each slot of each step's batch: a function of the seed and the step."""
 
-import functools
 import math
 import statistics
 from collections.abc import Sequence
@@ -8,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dfpn_core.data.records import Floats, Integers, Record
+from dfpn_core.threads import shared_cache
 
 _WINDOW_BYTES, _WINDOW_IMAGES = 3 * 2**27, 384  # Decoded and in play at once, over all lanes.
 _WINDOW_ROW_GROUPS = 32
@@ -36,7 +36,7 @@ class SampleOrder:
         self._shares = weights / weights.sum()
         self._batch, self._seed = batch, seed
         self._window_images, self.row_groups_in_play = _window(records, len(numbers), batch)
-        self._lanes = functools.lru_cache(2)(self._lay_out)
+        self._lanes = shared_cache(self._lay_out, 2)
         self.steps_a_pass = math.ceil(draws_a_pass / batch)
 
     def __getitem__(self, step: int) -> Integers:

@@ -1,6 +1,5 @@
 """Original image bytes, in append-only Parquet shards that dataset versions share."""
 
-import functools
 import hashlib
 import uuid
 from collections.abc import Iterable, Iterator
@@ -15,7 +14,7 @@ from dfpn_core.data.records import StoredImage
 from dfpn_core.errors import DamagedError, ServiceError
 from dfpn_core.location import Location, is_about_access
 from dfpn_core.storage import PARQUET_ERRORS
-from dfpn_core.threads import map_ahead
+from dfpn_core.threads import map_ahead, shared_cache
 
 # A row group is the unit of reading: small, so that shuffled ones still mix well.
 _ROW_GROUP_BYTES = 4 * 2**20
@@ -45,8 +44,8 @@ class Shards:
         self.folder = folder
         # An empty file for each shard that is known to be sound, named by its size and time.
         self._marks = folder.parent / "sound"
-        self._row_group = functools.lru_cache(row_groups_kept)(self._read_row_group)
-        self._footer = functools.lru_cache(_FOOTERS_KEPT)(self._read_footer)
+        self._row_group = shared_cache(self._read_row_group, row_groups_kept)
+        self._footer = shared_cache(self._read_footer, _FOOTERS_KEPT)
         self._copies: dict[str, StoredImage] = {}
 
     def names(self) -> set[str]:

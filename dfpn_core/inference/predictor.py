@@ -1,7 +1,8 @@
 """The one predictor, behind the command line, Python, MLflow and evaluation."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -129,39 +130,32 @@ class Predictor:
         """Results in order. Only images of one size share a batch, so none changes another's."""
         lowest = self.min_score if min_score is None else min_score
         settings = self.settings.model_copy(update={"min_score": lowest})
-        batch: list[Framed] = []
-        for image in images:
-            if batch and image.pixels.shape != batch[0].pixels.shape:
-                yield from self._detect(batch, settings, tile)
-                batch = []
-            batch.append(image)
-            if (len(batch) + 1) * image.pixels.size > 3 * self.network.pixels_a_batch:
-                yield from self._detect(batch, settings, tile)
-                batch = []
-        if batch:
-            yield from self._detect(batch, settings, tile)
 
-    def _detect(
-        self, batch: Sequence[Framed], settings: DetectionSettings, tile: bool
-    ) -> Iterator[Detections]:
-        def whole(*images: Pixels) -> list[Detections]:
-            height, width, _ = images[0].shape
-            canvases = np.full(
-                (len(images), padded(height), padded(width), 3), PADDING_GREY, np.uint8
-            )
-            for canvas, pixels in zip(canvases, images, strict=True):
-                canvas[:height, :width] = pixels
-            return self.network(canvases, settings)
+        def whole(images: Iterable[Pixels]) -> Generator[Detections, None, None]:
+            for batch in self._batches(images, lambda pixels: pixels):
+                yield from self.network(_canvases(batch), settings)
 
-        images = [image.pixels for image in batch]
-        if tile and needs_tiles(images[0]):
-            found = [
-                detect_in_tiles(one, lambda part: whole(part)[0], self.framing, settings.nms_iou)
-                for one in images
-            ]
-        else:
-            found = whole(*images)
-        return map(_in_original_pixels, found, batch)
+        for batch in self._batches(images, lambda image: image.pixels):
+            pixels = [image.pixels for image in batch]
+            if tile and needs_tiles(pixels[0]):
+                found = (detect_in_tiles(p, whole, self.framing, settings.nms_iou) for p in pixels)
+            else:
+                found = whole(pixels)
+            yield from map(_in_original_pixels, found, batch)
+
+    def _batches(self, items: Iterable[T], pixels: Callable[[T], Pixels]) -> Iterator[list[T]]:
+        for (height, width, _), alike in groupby(items, lambda item: pixels(item).shape):
+            size = max(1, self.network.pixels_a_batch // (height * width))
+            while batch := list(islice(alike, size)):
+                yield batch
+
+
+def _canvases(images: Sequence[Pixels]) -> Pixels:
+    height, width, _ = images[0].shape
+    canvases = np.full((len(images), padded(height), padded(width), 3), PADDING_GREY, np.uint8)
+    for canvas, pixels in zip(canvases, images, strict=True):
+        canvas[:height, :width] = pixels
+    return canvases
 
 
 def _in_original_pixels(found: Detections, image: Framed) -> Detections:

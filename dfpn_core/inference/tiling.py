@@ -5,7 +5,7 @@ them whole. Objects larger than any in training are looked for in smaller copies
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
@@ -22,7 +22,7 @@ _LEAST_MARGIN_PX, _MOST_MARGIN_PX = 64, 512
 _SLACK_PX = 4  # Two tiles may place one object's centre, or a tile's edge, this far apart.
 _SHRINK = 4  # From one copy to the next.
 
-Detect = Callable[[Pixels], Detections]
+Detect = Callable[[Iterable[Pixels]], Iterable[Detections]]
 
 
 class _Strip(NamedTuple):
@@ -72,9 +72,10 @@ def _tiled(pixels: Pixels, detect: Detect, margin: int, nms_iou: float) -> tuple
     """The detections of all tiles, and which of them end at a tile's edge inside the image."""
     height, width, _ = pixels.shape
     parts, cut, on_seam = [], [], []
-    for y, x in product(_strips(height, margin), _strips(width, margin)):
+    tiles = list(product(_strips(height, margin), _strips(width, margin)))
+    shown = (pixels[y.start : y.end, x.start : x.end] for y, x in tiles)
+    for (y, x), found in zip(tiles, detect(shown), strict=True):
         start, end, first, last = np.array([x, y], float).T
-        found = detect(pixels[y.start : y.end, x.start : x.end])
         found = replace(found, boxes=found.boxes + np.tile(start, 2))
         centres = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2
         depth = np.hstack([centres - first, last - centres]).min(axis=1)

@@ -1,5 +1,6 @@
 """A detector as the predictor's network, run by torch."""
 
+import numpy as np
 import torch
 
 from dfpn_core.data.images import Pixels
@@ -40,7 +41,8 @@ def detections_of(
         columns = boxes[places // len(classes)], best[:, None], places[:, None] % len(classes)
         tables.append(torch.cat(columns, dim=1))
     found = []
-    for table in torch.cat(tables).cpu().split(list(map(len, tables))):
-        rows = table[table[:, 4] > settings.min_score].double().numpy()
+    ends = np.cumsum(list(map(len, tables)))
+    for table in np.split(torch.cat(tables).cpu().numpy(), ends[:-1]):
+        rows = table[table[:, 4] > settings.min_score].astype(float)
         found.append(Detections(rows[:, :4], rows[:, 4], rows[:, 5].astype(int), classes))
     return [suppress(image, settings) for image in found]

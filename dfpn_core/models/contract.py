@@ -32,6 +32,10 @@ class Detector(nn.Module, ABC):
         """A start's weights, with those converted that this detector has in another form."""
         return weights
 
+    def compile_network(self, mode: str) -> None:
+        """For a spec that `compiles`: the part of `forward` whose shapes are fixed."""
+        raise NotImplementedError
+
     @abstractmethod
     def classifiers(self) -> list[nn.Module]:
         """The layers whose outputs are the classes in order, and then any background."""

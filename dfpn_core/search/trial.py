@@ -28,6 +28,7 @@ class Report(BaseModel):
     first_step: int
     last_step: int
     steps: int  # Of the whole run.
+    batch_growth: int = 1
 
 
 class Trial(BaseModel):
@@ -64,7 +65,8 @@ def train_trial(
     run, recipe = Run(trial.job, team, cache), trial.job.recipe
     timeline, onset = run.timeline, recipe.level_supervision.onset_epoch
     onset_step = timeline.steps if onset is None else timeline.first_step(onset)
-    trunk = trunk_of(recipe).model_copy(update={"steps": timeline.steps}).model_dump(mode="json")
+    plan = {"steps": timeline.steps, "batch_growth": timeline.recipe.growth}
+    trunk = trunk_of(recipe).model_copy(update=plan).model_dump(mode="json")
     forks = Checkpoints(trial.search_folder / "forks" / content_name([trunk]))
     if not run.resume(run.checkpoints) and run.resume(forks, latest_step=onset_step):
         run.history.first_step = run.history.step
@@ -77,7 +79,7 @@ def train_trial(
     def report(state: State, epoch: int, ap: float) -> None:
         if team.is_leader:
             span = {"first_step": run.history.first_step, "last_step": run.history.step}
-            trial.add(Report(state=state, epoch=epoch, AP=ap, steps=timeline.steps, **span))
+            trial.add(Report(state=state, epoch=epoch, AP=ap, **plan, **span))
 
     try:
         with closing(run.steps()) as steps:

@@ -4,11 +4,9 @@ import statistics
 import time
 from itertools import count, pairwise
 
-from dfpn_core.data.batches import TrainingData
-from dfpn_core.device import Compute
-from dfpn_core.recipe import Recipe
 from dfpn_core.training.learner import Learner
 from dfpn_core.training.schedule import Timeline
+from dfpn_core.training.setup import Setup
 from dfpn_core.training.team import Team
 from dfpn_core.training.validation import Validator
 
@@ -18,21 +16,14 @@ _TIMED_IMAGES = 6
 _CALIBRATION_STEPS_WORTH = 4
 
 
-def steps_within(
-    deadline: float,
-    learner: Learner,
-    data: TrainingData,
-    validator: Validator,
-    recipe: Recipe,
-    compute: Compute,
-    team: Team,
-) -> int:
+def steps_within(deadline: float, setup: Setup, learner: Learner) -> int:
     """How many steps, with their validations, end at `deadline` on `time.monotonic`'s clock.
 
     It is the whole team's count. Those who have arrived time the share that will be theirs.
     """
+    recipe, validator, team = setup.recipe, setup.validator, setup.team
     warmup_s = min(_WARMUP_SHARE * (deadline - time.monotonic()), _LONGEST_WARMUP_S)
-    step_s = _time_step(warmup_s, learner, data, recipe, compute, team)
+    step_s = _time_step(warmup_s, setup, learner)
     validation_s = _time_validation(learner, validator, team) + _CALIBRATION_STEPS_WORTH * step_s
     left_s = deadline - time.monotonic()
 
@@ -43,21 +34,14 @@ def steps_within(
     return team.gather(fitting(len(planned)))[0]
 
 
-def _time_step(
-    seconds: float,
-    learner: Learner,
-    data: TrainingData,
-    recipe: Recipe,
-    compute: Compute,
-    team: Team,
-) -> float:
-    timeline = Timeline(recipe, steps=1000)
+def _time_step(seconds: float, setup: Setup, learner: Learner) -> float:
+    timeline, team = Timeline(setup.recipe, steps=1000), setup.team
     ends: list[float] = []
     for passes in learner.feed(
-        data, (step % _REPLAYED_STEPS for step in count()), as_if_whole=True
+        setup.data, (step % _REPLAYED_STEPS for step in count()), as_if_whole=True
     ):
         learner.step(1, timeline, passes)
-        compute.synchronise()
+        setup.compute.synchronise()
         ends.append(time.monotonic())
         # The clock starts after the first step, which builds the kernels.
         if team.gather(len(ends) > 2 and ends[-1] - ends[0] > seconds)[0]:

@@ -1,5 +1,6 @@
 """When the training step is compiled, and how."""
 
+import functools
 import shutil
 
 import torch
@@ -25,3 +26,9 @@ def compile_mode(recipe: Recipe, compute: Compute, steps: int, minutes: float | 
             else None
         )
     return None
+
+
+@functools.lru_cache(1)
+def forget_other_networks(*network: object) -> None:
+    """torch keeps eight versions of a function and then fails, and a search may try more."""
+    torch.compiler.reset()

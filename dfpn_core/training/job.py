@@ -22,8 +22,8 @@ class TrainingJob(BaseModel):
     checkpoint_every_s: float = 60
 
     @property
-    def steps_file(self) -> Location:
-        return self.folder / "steps.json"
+    def plan_file(self) -> Location:
+        return self.folder / "plan.json"
 
     @property
     def checkpoints(self) -> Location:

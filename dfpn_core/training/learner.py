@@ -16,7 +16,9 @@ from dfpn_core.recipe import Recipe
 from dfpn_core.threads import map_ahead
 from dfpn_core.torch_internals import each
 from dfpn_core.training.average import WeightAverage
+from dfpn_core.training.growth import scaled_optimiser
 from dfpn_core.training.level_supervision import weighted_total
+from dfpn_core.training.norms import fit_norms
 from dfpn_core.training.optimiser import build_optimisers
 from dfpn_core.training.schedule import Timeline
 from dfpn_core.training.team import Team
@@ -34,6 +36,7 @@ class Pass(NamedTuple):
 class Learner:
     def __init__(self, detector: Detector, recipe: Recipe, compute: Compute, team: Team) -> None:
         self._recipe, self._compute, self._team = recipe, compute, team
+        fit_norms(detector, recipe, team)
         self.detector = compute.place(detector).train()
         self._parallel = None
         if team.size > 1:
@@ -45,19 +48,14 @@ class Learner:
                 # which would round a resumed run differently.
                 find_unused_parameters=compute.device.type == "cpu",
             )
-        self._optimisers = build_optimisers(detector, recipe.optimiser, compute)
+        self._optimisers = build_optimisers(detector, scaled_optimiser(recipe), compute)
         self._scaler = torch.GradScaler(compute.device.type, enabled=compute.dtype == torch.float16)
         self._average = WeightAverage(detector) if recipe.average_weights else None
-        self._weighted_total = weighted_total
 
     def compile(self, mode: str | None) -> None:
-        """Two regions, with the workers' sum of their level counts between them.
-
-        The lists of boxes come in a few lengths; from the second on, one graph serves them all.
-        """
+        """The losses stay eager: their shapes follow the boxes, and they are little of the work."""
         if mode:
-            self.detector.compile(mode=mode, fullgraph=True)
-            self._weighted_total = torch.compile(weighted_total, fullgraph=True)
+            self.detector.compile_network(mode)
 
     def result(self, data: TrainingData, steps_done: int) -> Detector:
         """The detector to validate and save. Getting it changes nothing in the run."""
@@ -77,7 +75,7 @@ class Learner:
         self, data: TrainingData, steps: Iterable[int], as_if_whole: bool = False
     ) -> Iterator[list[Pass]]:
         """This worker's passes of each step, loaded ahead on other threads."""
-        share = self._team.share(self._recipe.batch, self._recipe.micro_batch, as_if_whole)
+        share = self._team.share(self._recipe, as_if_whole)
         on_gpu = self._compute.device.type == "cuda"
 
         def load(step: int) -> list[Pass]:
@@ -94,7 +92,7 @@ class Learner:
         torch.manual_seed(int(seed))
         if timeline.restarts_optimiser(step):
             self._optimisers = build_optimisers(
-                self.detector, self._recipe.optimiser, self._compute
+                self.detector, scaled_optimiser(self._recipe), self._compute
             )
         for optimiser in self._optimisers:
             optimiser.zero_grad()
@@ -109,7 +107,7 @@ class Learner:
         # Only now is the whole batch's normaliser known.
         normaliser = torch.stack(counts).sum().clamp(min=1) / self._team.size
         gradients = [p.grad for p in self.detector.parameters() if p.grad is not None]
-        each("mul_", gradients, self._recipe.batch / normaliser)
+        each("mul_", gradients, self._recipe.global_batch / normaliser)
         for optimiser in self._optimisers:
             for group in optimiser.param_groups:
                 group["lr"] = timeline.rate(step)
@@ -133,8 +131,8 @@ class Learner:
         sums = {name: value * one.counts for name, value in losses.sums.items()}
         counts = self._team.sum(losses.counts * one.counts)
         supervision = timeline.supervision(step)
-        total, weights = self._weighted_total(torch.stack(list(sums.values())), counts, supervision)
-        torch.autograd.backward(self._scaler.scale(total / self._recipe.batch))
+        total, weights = weighted_total(torch.stack(list(sums.values())), counts, supervision)
+        torch.autograd.backward(self._scaler.scale(total / self._recipe.global_batch))
         return Losses(sums, counts), weights
 
     def state_dict(self) -> dict[str, Any]:

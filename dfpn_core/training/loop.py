@@ -1,34 +1,22 @@
 """The training loop. It knows nothing of who started it: it is given its team."""
 
 import copy
-import json
-import math
 import time
 from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
 from dfpn_core.allocator import keep_freed_memory
-from dfpn_core.data.batches import TrainingData
-from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.framing import Framing
 from dfpn_core.detections import Detections
-from dfpn_core.device import Compute
-from dfpn_core.errors import TRAIN_ANEW, DamagedError
+from dfpn_core.errors import DamagedError
 from dfpn_core.location import CacheSpace
-from dfpn_core.models.folder import ModelFolder
-from dfpn_core.storage import read_json
-from dfpn_core.training.budget import steps_within
 from dfpn_core.training.checkpoint import BackgroundSaver, Checkpoints, Snapshot
-from dfpn_core.training.compiling import compile_mode
 from dfpn_core.training.history import History
 from dfpn_core.training.job import TrainingJob
-from dfpn_core.training.learner import Learner
-from dfpn_core.training.memory import largest_pass
+from dfpn_core.training.plan import planned
 from dfpn_core.training.result import write_result
 from dfpn_core.training.schedule import Timeline
-from dfpn_core.training.starting import starting_detector
 from dfpn_core.training.team import Team
-from dfpn_core.training.validation import Validator
 
 _CURVE_POINTS, _LONGEST_LOG_GAP = 200, 50
 
@@ -38,6 +26,7 @@ class Progress(NamedTuple):
     steps: int
     loss: float | None
     val_ap: float | None
+    batch: int
     images_per_second: float
     seconds_left: float
     framing: Framing
@@ -58,19 +47,12 @@ class Run:
     """One worker's part in a run. Every worker makes the same calls; only the leader writes."""
 
     def __init__(self, job: TrainingJob, team: Team, cache: CacheSpace) -> None:
-        started = time.monotonic()
         keep_freed_memory()
-        self._job, self._team, self._compute = job, team, Compute.choose(job.recipe.precision)
-        self._start = job.start.fetched(cache.folder / "fetched") if job.start else None
-        earlier = (
-            ModelFolder(self._start).card.framing if self._start and self._start.is_dir() else None
-        )
-        self._data = TrainingData(Dataset.open(job.dataset), job.recipe, cache, earlier)
-        self._validator = Validator(self._data, job.recipe, team)
-        self._planned_steps = job.recipe.steps or job.recipe.epochs * self._data.order.steps_a_pass
-        self._micro_batch = job.recipe.micro_batch or self._fitted_micro_batch()
-        self.timeline = Timeline(job.recipe, self._step_count(started))
-        self._learner, self.history = self._new_learner(), History()
+        setup, steps = planned(job, team, cache)
+        self._job, self._team, self._compute, self._start = job, team, setup.compute, setup.start
+        self._data, self._validator = setup.data, setup.validator
+        self.timeline = Timeline(setup.recipe, steps)
+        self._learner, self.history = setup.new_learner(), History()
         self.checkpoints, self._saver = Checkpoints(job.checkpoints), BackgroundSaver()
         self._best_found: list[Detections] | None = None
         self._damage: str | None = None
@@ -153,41 +135,10 @@ class Run:
             self.timeline.steps,
             self.history.latest("loss"),
             self.history.latest("val/AP"),
-            images_per_second=self._job.recipe.batch / step_s,
+            batch=self.timeline.recipe.global_batch,
+            images_per_second=self.timeline.recipe.global_batch / step_s,
             seconds_left=(self.timeline.steps - self.history.step) * step_s,
             framing=self._data.framing,
             framing_remark=self._data.views.remark,
             checkpoint_problem=self._saver.problem or self._damage,
         )
-
-    def _new_learner(self) -> Learner:
-        job, compute = self._job, self._compute
-        recipe = job.recipe.model_copy(update={"micro_batch": self._micro_batch})
-        learner = Learner(
-            starting_detector(recipe, self._data.dataset.classes, self._start, job.start_names),
-            recipe,
-            compute,
-            self._team,
-        )
-        learner.compile(compile_mode(recipe, compute, self._planned_steps, job.minutes))
-        return learner
-
-    def _fitted_micro_batch(self) -> int | None:
-        if self._compute.device.type != "cuda":
-            return None
-        share = math.ceil(self._job.recipe.batch / self._team.whole)
-        return min(
-            self._team.gather(largest_pass(share, self._job.recipe, self._data, self._compute))
-        )
-
-    def _step_count(self, started: float) -> int:
-        job, team = self._job, self._team
-        if job.minutes is None:
-            return self._planned_steps
-        if team.broadcast(job.steps_file.is_file):
-            return read_json(job.steps_file, dict[str, int], TRAIN_ANEW)["steps"]
-        parts = self._new_learner(), self._data, self._validator, job.recipe, self._compute, team
-        steps = steps_within(started + 60 * job.minutes, *parts)
-        if team.is_leader:
-            job.steps_file.write(json.dumps({"steps": steps}))
-        return steps

@@ -33,7 +33,7 @@ def write_result(
         classes=dataset.classes,
         class_ids=dataset.class_ids,
         framing=data.framing,
-        recipe=job.recipe.model_copy(update={"steps": timeline.steps}),
+        recipe=timeline.recipe.model_copy(update={"steps": timeline.steps}),
         data_version=dataset.version,
         run_key=job.key,
         step=history.best_step,

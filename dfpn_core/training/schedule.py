@@ -10,6 +10,7 @@ from dfpn_core.recipe import (
     Recipe,
     StepSchedule,
 )
+from dfpn_core.training.growth import scaled_optimiser
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Timeline:
                 share = decay ** (self.epoch(step) % period)
             case StepSchedule(drop_epochs=drops, factor=factor):
                 share = factor ** sum(self.epoch(step) >= drop for drop in drops)
-        return self.recipe.optimiser.rate * share
+        return scaled_optimiser(self.recipe).rate * share
 
     def restarts_optimiser(self, step: int) -> bool:
         schedule = self.recipe.schedule

@@ -8,14 +8,15 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from torch import Tensor, distributed
 
+from dfpn_core.recipe import Recipe
+
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Team:
     group: distributed.ProcessGroup | None = None
-    # How many were asked for. A smaller team makes more passes, not larger ones.
-    full_size: int = 1
+    full_size: int = 1  # How many were asked for.
 
     @property
     def size(self) -> int:
@@ -56,15 +57,19 @@ class Team:
         if self.size > 1:
             distributed.broadcast(tensor, group=self.group, group_src=0)
 
-    def share(
-        self, batch: int, micro_batch: int | None, as_if_whole: bool = False
-    ) -> list[list[int]]:
+    def share(self, recipe: Recipe, as_if_whole: bool = False) -> list[list[int]]:
         """This worker's slots of the global batch, as one list for each forward pass.
 
         All workers make equally many passes, so a list is empty when slots run out.
         """
         size = self.whole if as_if_whole else self.size
-        largest = min(micro_batch or batch, math.ceil(batch / self.full_size))
-        passes = math.ceil(batch / (size * largest))
-        parts = np.array_split(np.arange(batch), size * passes)
+        parts = np.array_split(np.arange(recipe.global_batch), size * passes_a_step(recipe, size))
         return [part.tolist() for part in parts[self.rank :: size]]
+
+    def __deepcopy__(self, _: object) -> "Team":
+        return self  # A copy of a detector has the same team.
+
+
+def passes_a_step(recipe: Recipe, workers: int) -> int:
+    """For each worker. No pass is larger than a lone worker's would be."""
+    return math.ceil(recipe.global_batch / (workers * (recipe.micro_batch or recipe.batch)))

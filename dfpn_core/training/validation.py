@@ -31,7 +31,7 @@ class Validator:
         self._data, self._recipe, self._team = data, recipe, team
         self.records = data.dataset.split("val")
         sizes = (data.framing.resized(r.image.width, r.image.height) for r in self.records)
-        steps = sum(map(math.prod, sizes)) / (recipe.batch * data.views.pixels_a_draw)
+        steps = sum(map(math.prod, sizes)) / (recipe.global_batch * data.views.pixels_a_draw)
         self.least_gap_steps = math.ceil(_TRAINED_PER_VALIDATED_PIXEL * steps)
 
     def __call__(self, detector: Detector) -> Validation:

@@ -133,7 +133,8 @@ def _under_ray_train(
 def _describe_start(work: Work, progress: Progress, team: Team) -> str:
     framing, workers = progress.framing, "1 worker" if team.size == 1 else f"{team.size} workers"
     crops = f", on {framing.crop_px} px crops at scale {framing.scale:g}" if framing.crop_px else ""
-    start = f"{work.task}: from step {progress.step - 1} with {workers}{crops}."
+    batch = f" and a batch of {progress.batch}" if team.whole > 1 else ""
+    start = f"{work.task}: from step {progress.step - 1} with {workers}{batch}{crops}."
     return " ".join(filter(None, [start, progress.framing_remark]))
 
 

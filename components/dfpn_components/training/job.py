@@ -14,7 +14,7 @@ def train_on(machines: Machines, job: TrainingJob, workers: int) -> None:
     from dfpn_components.cluster.work import Work, run_work
     from dfpn_core.training import loop
 
-    events, batch = machines.events, job.recipe.batch
+    events, batch = machines.events, job.recipe.global_batch
     with claiming(machines.workspace, events, job.folder):
         shape = machines.shape(workers)
         if job.checkpoints.files() or (job.folder / "control").files():

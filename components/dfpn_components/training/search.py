@@ -29,9 +29,8 @@ def search(machines: Machines, job: TrainingJob, shape: Shape) -> Search:
     end = control.reports()[-1]
 
     def trial_at(point: Point) -> Trial:
-        recipe = space.recipe_at(point)
-        if job.minutes:
-            recipe = recipe.model_copy(update={"steps": end.steps})
+        plan = {"batch_growth": end.batch_growth} | ({"steps": end.steps} if job.minutes else {})
+        recipe = space.recipe_at(point).model_copy(update=plan)
         return _trial(job, space, recipe, f"trial-{content_name([point])}", None)
 
     runs: list[tuple[Point, Trial, Report]] = [({}, control, end)]

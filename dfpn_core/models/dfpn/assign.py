@@ -1,18 +1,16 @@
 """Sparse SimOTA: which cells learn which box, in memory that grows with the boxes alone."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dfpn_core.boxes import centres, iou
+from dfpn_core.boxes import iou
 from dfpn_core.data.batches import Batch
-from dfpn_core.models.dfpn.decode import Cells, Level
+from dfpn_core.models.dfpn.decode import Cells
+from dfpn_core.models.grids import cells_around, winning
 
-CANDIDATES_A_LEVEL = 9
-_RADIUS_STRIDES = 1.5
 _IOUS_SUMMED = 10
 _IOU_COST = 3.0
 
@@ -27,7 +25,7 @@ class Assignment(NamedTuple):
 
 @torch.no_grad()
 def assign(predictions: Cells, batch: Batch) -> Assignment:
-    cells, eligible = _candidates(batch.boxes, predictions.levels)
+    cells, eligible = cells_around(batch.boxes, predictions.levels)
     cells = cells + batch.box_images[:, None] * predictions.objectness.shape[1]
     eligible = eligible & (batch.labels >= 0)[:, None]
 
@@ -39,11 +37,7 @@ def assign(predictions: Cells, batch: Batch) -> Assignment:
     rank = cost.argsort(dim=1, stable=True).argsort(dim=1)
     taken = eligible & (rank < wanted)
 
-    # A cell that several boxes take goes to the cheapest, and among equals to the first.
-    cell_count = predictions.objectness.numel()
-    cheapest = _lowest_bids(cost, taken, cells, cell_count)
-    box_numbers = torch.arange(len(cost), device=cost.device, dtype=cost.dtype)[:, None]
-    return Assignment(cells, _lowest_bids(box_numbers, cheapest, cells, cell_count), ious)
+    return Assignment(cells, winning(cost, taken, cells, predictions.objectness.numel()), ious)
 
 
 def at_cells(values: Tensor, cells: Tensor) -> Tensor:
@@ -57,23 +51,6 @@ def at_labels(values: Tensor, cells: Tensor, labels: Tensor) -> Tensor:
     return at_cells(values.flatten(1), cells * values.shape[2] + labels.clamp(min=0)[:, None])
 
 
-def _candidates(boxes: Tensor, levels: Sequence[Level]) -> tuple[Tensor, Tensor]:
-    """The 3x3 cells around each box's centre on each level, and which of them may be taken."""
-    nine = torch.arange(CANDIDATES_A_LEVEL, device=boxes.device)
-    offsets = torch.stack([nine % 3, nine // 3], dim=1) - 1
-    cells, eligible, first_cell = [], [], 0
-    for stride, rows, columns in levels:
-        centre = centres(boxes)[:, None] / stride
-        around = centre.floor().long() + offsets
-        near = ((around + 0.5 - centre).abs() < _RADIUS_STRIDES).all(dim=2)
-        column, row = around.unbind(dim=2)
-        inside = (column >= 0) & (column < columns) & (row >= 0) & (row < rows)
-        cells.append(first_cell + (row * columns + column) * inside)
-        eligible.append(near & inside)
-        first_cell += rows * columns
-    return torch.cat(cells, dim=1), torch.cat(eligible, dim=1)
-
-
 def _class_cost(predictions: Cells, cells: Tensor, labels: Tensor) -> Tensor:
     """Binary cross-entropy of sqrt(class x objectness) against the box's class."""
     log_object = functional.logsigmoid(predictions.objectness)[..., None]
@@ -81,11 +58,3 @@ def _class_cost(predictions: Cells, cells: Tensor, labels: Tensor) -> Tensor:
     log_no = (-log_yes.expm1()).log().clamp(min=-100)
     # In a crowd, cells are fewer than candidates.
     return at_labels(log_no - log_yes - log_no.sum(dim=2, keepdim=True), cells, labels)
-
-
-def _lowest_bids(bids: Tensor, bidding: Tensor, cells: Tensor, cell_count: int) -> Tensor:
-    """Which of the `bidding` candidates made the lowest bid for their cell."""
-    bids = bids.where(bidding, torch.inf)
-    lowest = bids.new_full((cell_count,), torch.inf)
-    lowest.scatter_reduce_(0, cells.flatten(), bids.flatten(), "amin")
-    return bidding & (bids == lowest[cells])

@@ -7,15 +7,10 @@ import torch
 from torch import Tensor
 
 from dfpn_core.boxes import from_centres
+from dfpn_core.models.grids import Level
 
 STRIDES = (8, 16, 32)
 _LARGEST_LOG_SIZE = 10.0  # Keeps exp(), and the areas made from it, finite.
-
-
-class Level(NamedTuple):
-    stride: int
-    rows: int
-    columns: int
 
 
 class Cells(NamedTuple):

@@ -38,6 +38,8 @@ class DFPN(Detector):
         class_inputs = 2 * head_width if settings.scam else head_width
         binned = settings.box_head == "distribution"
         self.heads = nn.ModuleList(Head(head_width, class_inputs, classes, binned) for _ in pyramid)
+        # Unbound, so that a copy of this detector runs its own weights.
+        self._training_cells = DFPN.predict_cells
 
     def classifiers(self) -> list[nn.Module]:
         return [head.get_submodule("classes") for head in self.heads]
@@ -62,8 +64,11 @@ class DFPN(Detector):
         levels = zip(self.heads, locs, semantics, strict=True)
         return decode([head(loc, cls) for head, loc, cls in levels])
 
+    def compile_network(self, mode: str) -> None:
+        self._training_cells = torch.compile(DFPN.predict_cells, mode=mode, fullgraph=True)
+
     def forward(self, batch: Batch) -> Losses:
-        return dfpn_losses(self.predict_cells(batch.images), batch, self.settings)
+        return dfpn_losses(self._training_cells(self, batch.images), batch, self.settings)
 
     def detect(self, images: Tensor) -> list[Candidates]:
         cells = self.predict_cells(images)

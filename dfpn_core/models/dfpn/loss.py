@@ -7,9 +7,10 @@ from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 from dfpn_core.boxes import contains, generalised_iou, iou, wasserstein_distance
 from dfpn_core.data.batches import Batch
 from dfpn_core.models.contract import Losses
-from dfpn_core.models.dfpn.assign import CANDIDATES_A_LEVEL, Assignment, assign, at_cells, at_labels
+from dfpn_core.models.dfpn.assign import Assignment, assign, at_cells, at_labels
 from dfpn_core.models.dfpn.decode import Cells
 from dfpn_core.models.dfpn.spec import DfpnSpec
+from dfpn_core.models.grids import CANDIDATES_A_LEVEL
 
 _BOX_WEIGHT = 5.0
 _NWD_SCALE_PX = 12.8  # As Wang et al. (2021) have it: the mean size of their tiny objects.

@@ -1,6 +1,5 @@
 """The whole DMFFPN network."""
 
-from itertools import starmap
 from typing import cast
 
 import torch
@@ -14,6 +13,7 @@ from dfpn_core.models.dmffpn.neck import DensePyramid
 from dfpn_core.models.dmffpn.pooling import RegionPool
 from dfpn_core.models.dmffpn.rpn import RPN, Anchors
 from dfpn_core.models.dmffpn.spec import DmffpnSpec
+from dfpn_core.models.dmffpn.targets import Targets
 
 _MOST_PROPOSALS = 20_000  # Suppression is quadratic.
 
@@ -32,9 +32,9 @@ class DMFFPN(Detector):
 
     def forward(self, batch: Batch) -> Losses:
         count, _, height, width = batch.images.shape
+        targets = Targets.of(batch)  # It waits, so it comes before the device has work.
         pool, anchors = self._first_stage(batch.images)
         regions = self.rpn.propose(anchors, height, width, self.settings.train_proposals)
-        targets = batch.by_image()
         sums = self.rpn.losses(anchors, targets)
         sums |= self.cascade.losses(pool, regions, targets, height, width)
         # Each is a sum of per-image means, so images are what is counted.
@@ -47,7 +47,7 @@ class DMFFPN(Detector):
         by_area = self.settings.test_proposals_a_megapixel * height * width // 10**6
         count = torch.sym_max(self.settings.test_proposals, torch.sym_min(by_area, _MOST_PROPOSALS))
         regions = self.rpn.propose(anchors, height, width, cast(int, count))
-        return list(starmap(Candidates, self.cascade.predict(pool, regions, height, width)))
+        return self.cascade.predict(pool, regions, height, width)
 
     def _first_stage(self, images: Tensor) -> tuple[RegionPool, Anchors]:
         pyramid = self.neck(self.backbone(images))

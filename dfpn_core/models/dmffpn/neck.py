@@ -1,6 +1,7 @@
 """The dense multiscale feature fusion pyramid."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -56,5 +57,7 @@ def _conv(inputs: int, outputs: int, kernel: int) -> nn.Conv2d:
 
 
 def _enlarged(x: Tensor, like: Tensor) -> Tensor:
-    enlarged: Tensor = functional.interpolate(x, like.shape[2:], mode="bilinear")
+    # CUDA's autocast would make these, the largest maps, fp32.
+    with torch.autocast("cuda", enabled=False) if x.is_cuda else nullcontext():
+        enlarged: Tensor = functional.interpolate(x, like.shape[2:], mode="bilinear")
     return enlarged

@@ -27,18 +27,18 @@ class RegionPool:
         for map_, stride, table in zip(pyramid, STRIDES, tables, strict=True):
             levels.append((first_row, stride, *map_.shape[2:]))
             first_row += table.shape[0]
-        self._levels = torch.tensor(levels, device=self._table.device)
+        self._levels = torch.tensor(levels).to(self._table.device, non_blocking=True)
 
-    def __call__(self, regions: Sequence[Tensor]) -> Tensor:
-        """Each image's (N_i, 4) regions -> (sum of N_i, size x size x channels)."""
-        boxes = torch.cat(list(regions))
-        images = torch.cat([torch.full_like(some[:, :1], i) for i, some in enumerate(regions)])
+    def __call__(self, regions: Tensor) -> Tensor:
+        """(B, R, 4) -> (B, R, size x size x channels)."""
+        boxes, numbers = regions.flatten(0, 1), torch.arange(len(regions), device=regions.device)
+        images = numbers[:, None].expand(regions.shape[:2]).reshape(-1, 1)
         level = (area(boxes).sqrt() / _FINEST_LEVEL_PX).log2().clamp(0, len(STRIDES) - 1).long()
         first_row, stride, rows, columns = self._levels[level].split(1, dim=1)
 
         x, x_weights = self._taps(boxes[:, 0::2] / stride, columns)
         y, y_weights = self._taps(boxes[:, 1::2] / stride, rows)
-        row_starts = first_row[..., None] + (images.long() * rows)[..., None] * columns[..., None]
+        row_starts = first_row[..., None] + (images * rows)[..., None] * columns[..., None]
         cells = (row_starts + y * columns[..., None])[:, :, None, :, None] + x[:, None, :, None]
         weights = y_weights[:, :, None, :, None] * x_weights[:, None, :, None]
         cells, weights = (taps.flatten(3).flatten(0, 2) for taps in (cells, weights))
@@ -48,7 +48,7 @@ class RegionPool:
             bins = functional.embedding_bag(
                 cells, self._table, mode="sum", per_sample_weights=weights
             )
-        return bins.view(boxes.shape[0], self._size**2 * self._table.shape[1])
+        return bins.view(*regions.shape[:2], self._size**2 * self._table.shape[1])
 
     def _taps(self, spans: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
         """Along one axis, the cells that each bin reads and their weights: both (N, size, taps)."""

@@ -10,13 +10,15 @@ from torchvision.models.detection.rpn import RPNHead
 from torchvision.ops import nms
 
 from dfpn_core.boxes import from_centres
-from dfpn_core.data.batches import Targets
-from dfpn_core.models.dmffpn.assign import BACKGROUND, Rule, Sample, sample
+from dfpn_core.models.dmffpn.assign import Thresholds, match_by_distance, match_by_iou
 from dfpn_core.models.dmffpn.neck import STRIDES
 from dfpn_core.models.dmffpn.regression import Regression, inside
 from dfpn_core.models.dmffpn.spec import DmffpnSpec
+from dfpn_core.models.dmffpn.targets import BACKGROUND, Targets, picked, sample
+from dfpn_core.models.grids import Level
 
-_RULE = Rule(positive_iou=0.7, negative_iou=0.3, positive_share=0.5, best_is_positive=True)
+_THRESHOLDS = Thresholds(positive_iou=0.7, negative_iou=0.3, best_is_positive=True)
+_POSITIVE_SHARE = 0.5
 _ASPECT_RATIOS = (0.5, 1.0, 2.0)
 _NMS_IOU = 0.7
 
@@ -27,7 +29,14 @@ class Anchors(NamedTuple):
     boxes: Tensor  # (A, 4)
     logits: Tensor  # (B, A)
     deltas: Tensor  # (B, A, 4)
-    counts: list[int]  # By level.
+    levels: list[Level]
+
+
+class Regions(NamedTuple):
+    """R for each image. Where it has fewer, the rest are not real."""
+
+    boxes: Tensor  # (B, R, 4)
+    is_real: Tensor  # (B, R)
 
 
 class RPN(nn.Module):
@@ -39,59 +48,63 @@ class RPN(nn.Module):
 
     def forward(self, pyramid: Sequence[Tensor]) -> Anchors:
         maps = [*pyramid, functional.max_pool2d(pyramid[-1], 1, stride=2)]
-        levels = zip(maps, [*STRIDES, 2 * STRIDES[-1]], self.settings.anchor_sizes_px, strict=True)
-        boxes = [anchor_boxes(*level) for level in levels]
+        strides = *STRIDES, 2 * STRIDES[-1]
+        boxes = list(map(anchor_boxes, maps, strides, self.settings.anchor_sizes_px))
+        levels = [Level(s, *map_.shape[2:]) for s, map_ in zip(strides, maps, strict=True)]
         logits, deltas = (
             torch.cat([map_.permute(0, 2, 3, 1).flatten(1) for map_ in outputs], dim=1).float()
             for outputs in self.head(maps)
         )
-        return Anchors(
-            torch.cat(boxes),
-            logits,
-            deltas.unflatten(1, (-1, 4)),
-            [level.shape[0] for level in boxes],
-        )
+        return Anchors(torch.cat(boxes), logits, deltas.unflatten(1, (-1, 4)), levels)
 
-    def losses(self, anchors: Anchors, targets: Sequence[Targets]) -> dict[str, Tensor]:
-        size = self.settings.sampled_anchors
-        samples = [sample(anchors.boxes, image, _RULE, size) for image in targets]
-        images = torch.cat([torch.full_like(one.chosen, i) for i, one in enumerate(samples)])
-        drawn = Sample(*map(torch.cat, zip(*samples, strict=True)))
+    def losses(self, anchors: Anchors, targets: Targets) -> dict[str, Tensor]:
+        boxes = anchors.boxes.expand_as(anchors.deltas)
+        if self.settings.anchor_assignment == "iou":
+            match = match_by_iou(boxes, targets, _THRESHOLDS)
+        else:
+            match = match_by_distance(anchors.boxes, anchors.levels, targets)
+        drawn = sample(boxes, match, targets, self.settings.sampled_anchors, _POSITIVE_SHARE, 0)
         is_object = (drawn.labels != BACKGROUND).float()
-        logits, deltas = anchors.logits[images, drawn.chosen], anchors.deltas[images, drawn.chosen]
         return {
             "rpn_objectness": functional.binary_cross_entropy_with_logits(
-                logits, is_object, drawn.weights, reduction="sum"
+                anchors.logits.gather(1, drawn.chosen), is_object, drawn.weights, reduction="sum"
             ),
-            "rpn_box": self.regression.loss(deltas, anchors.boxes[drawn.chosen], drawn),
+            "rpn_box": self.regression.loss(picked(anchors.deltas, drawn.chosen), drawn),
         }
 
     @torch.no_grad()
-    def propose(self, anchors: Anchors, height: int, width: int, count: int) -> list[Tensor]:
+    def propose(self, anchors: Anchors, height: int, width: int, count: int) -> Regions:
         """Each image's best `count` regions, after suppression within each level."""
-        best, first = [], 0
-        for logits in anchors.logits.split(anchors.counts, dim=1):
-            best.append(first + logits.topk(torch.sym_min(count, logits.shape[1]), dim=1).indices)
-            first += logits.shape[1]
-        chosen, counts = torch.cat(best, dim=1), [level.shape[1] for level in best]
-        deltas = anchors.deltas.gather(1, chosen[..., None].expand(-1, -1, 4))
-        boxes = self.regression.apply(deltas.flatten(0, 1), anchors.boxes[chosen.flatten()])
-        regions = inside(boxes, height, width).view_as(deltas)
-        images = zip(regions, anchors.logits.gather(1, chosen), strict=True)
-        return [_distinct(boxes, logits, counts, count) for boxes, logits in images]
+        boxes, logits, first = [], [], 0
+        for _, rows, columns in anchors.levels:
+            own = anchors.logits.narrow(1, first, rows * columns * len(_ASPECT_RATIOS))
+            best, chosen = own.topk(torch.sym_min(count, own.shape[1]), dim=1)
+            deltas, starts = picked(anchors.deltas, first + chosen), anchors.boxes[first + chosen]
+            boxes.append(inside(self.regression.apply(deltas, starts), height, width))
+            logits.append(_suppressed(boxes[-1], best, width))
+            first += own.shape[1]
+        offered = torch.cat(logits, dim=1)
+        best, chosen = offered.topk(torch.sym_min(count, offered.shape[1]), dim=1)
+        return Regions(picked(torch.cat(boxes, dim=1), chosen), best > -torch.inf)
 
 
 def anchor_boxes(map_: Tensor, stride: int, size_px: float) -> Tensor:
     """(rows x columns x ratios, 4), in fp32: half precision cannot place a small box in a photo."""
     rows, columns = (torch.arange(count, device=map_.device) for count in map_.shape[2:])
     cells = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), dim=2).flatten(0, 1)
-    stretch = torch.tensor(_ASPECT_RATIOS, device=map_.device).sqrt()
+    stretch = torch.tensor(_ASPECT_RATIOS).sqrt().to(map_.device, non_blocking=True)
     sizes = size_px * torch.stack([1 / stretch, stretch], dim=1)
     return from_centres((cells[:, None] + 0.5) * stride, sizes).flatten(0, 1)
 
 
-def _distinct(boxes: Tensor, logits: Tensor, counts: list[int], count: int) -> Tensor:
-    """Up to `count` boxes that survive suppression within their level, best first."""
-    levels = torch.arange(boxes.shape[0], device=boxes.device).split(counts)
-    kept = torch.cat([level[nms(boxes[level], logits[level], _NMS_IOU)] for level in levels])
-    return boxes[kept[logits[kept].topk(torch.sym_min(count, kept.shape[0])).indices]]
+def _suppressed(boxes: Tensor, logits: Tensor, width: int) -> Tensor:
+    """(B, N) `logits`, with minus infinity for each box that a better one of its image covers."""
+    if boxes.is_cpu and len(boxes) > 1:  # Here a call costs no wait, and time grows as its square.
+        images = zip(boxes.split(1), logits.split(1), strict=True)
+        return torch.cat([_suppressed(*image, width) for image in images])
+    # With the images side by side.
+    shifts = torch.arange(len(boxes), device=boxes.device)[:, None, None] * width
+    is_x = torch.arange(4, device=boxes.device) % 2 == 0
+    scores = logits.flatten()
+    kept = nms((boxes + shifts * is_x).flatten(0, 1), scores, _NMS_IOU)
+    return torch.full_like(scores, -torch.inf).scatter(0, kept, scores[kept]).view_as(logits)

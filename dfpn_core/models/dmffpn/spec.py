@@ -20,6 +20,7 @@ class DmffpnSpec(DetectorSpec):
     anchor_sizes_px: Annotated[tuple[PositiveFloat, ...], Field(min_length=5, max_length=5)] = (
         16, 32, 64, 128, 256,
     )  # fmt: skip
+    anchor_assignment: Literal["iou", "distance"] = "iou"
     sampled_anchors: Annotated[int, Field(ge=2)] = 256
     train_proposals: PositiveInt = 2000
     test_proposals: PositiveInt = 2000

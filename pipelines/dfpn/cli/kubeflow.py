@@ -115,6 +115,7 @@ def launch(
     from dfpn_components.registry.names import require_valid_name
     from dfpn_components.request import CLUSTER_RECIPES
     from dfpn_core.recipes import load_recipe
+    from dfpn_core.training.growth import may_grow
 
     request = request_of(data, recipe or CLUSTER_RECIPES, reading=reading, **training, **promotion)
     require_valid_name(request.name)
@@ -129,11 +130,13 @@ def launch(
             f"--minutes would not fit in a run's {max_hours:g} hours. Raise --max-hours."
         )
     request.recipes = list(map(_portable, request.recipes))
+    workers = request.workers
     plans = [
-        {"recipe": one.name, "gpus": request.workers, "global_batch": one.batch} for one in settings
+        {"recipe": one.name, "gpus": workers, "global_batch": one.global_batch} for one in settings
     ]
-    for plan in plans:
-        line = "{recipe}: {gpus} GPUs, a global batch of {global_batch}".format(**plan)
+    for one in settings:
+        most = f", or in a long run up to {one.batch * workers}" * may_grow(one, workers)
+        line = f"{one.name}: {workers} GPUs, a global batch of {one.global_batch}{most}"
         print(line, file=sys.stderr)
     with tempfile.TemporaryDirectory() as scratch:
         compile_pipeline(package := Path(scratch, "graph.yaml"), place, pipeline)

@@ -77,6 +77,25 @@ def test_an_alias_that_was_moved_in_mlflow_is_recorded_and_holds(fleet, unproved
     assert history(steps.name) == [(1, "promoted"), (2, "promoted"), (1, "forced")]
 
 
+def test_a_hold_outlasts_a_retirement_and_a_retirement_its_release(fleet, unproved):
+    steps, enter = fleet
+    champions = Champions(registry(), steps.name)
+    forced = champions.force(enter("weak").version, "Chosen.")
+    assert champions.retire(forced, [], ["person"], None, "Sold.").holds
+    released = champions.release("Over.")
+    assert (released.holds, released.retired_classes) == (False, ["person"])
+
+
+def test_an_alias_that_is_moved_while_the_gate_runs_is_not_overwritten(fleet, unproved):
+    steps, enter = fleet
+    untrained, weak, strong = map(enter, ["untrained", "weak", "strong"])
+    champions = Champions(registry(), steps.name)
+    met = champions.append(None, weak.version, "promoted", "The first.")
+    MlflowClient().set_registered_model_alias(steps.name, "champion", str(untrained.version))
+    assert champions.append(met, strong.version, "promoted", "Better.") is None
+    assert alias(steps.name) == untrained.version
+
+
 def test_other_storage_does_not_begin_a_second_ledger(fleet, unproved, tmp_path, monkeypatch):
     steps, enter = fleet
     steps.promote(enter("weak"))

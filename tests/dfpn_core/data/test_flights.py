@@ -359,3 +359,25 @@ def test_a_photos_tiles_stay_together(source, ingest, tile):
     photos = [{r.name[:11] for r in dataset.split(split)} for split in ("train", "val")]
     assert all(photos)
     assert photos[0].isdisjoint(photos[1])
+
+
+@pytest.mark.parametrize("name", "abcdefgh")
+def test_a_flight_that_is_much_of_a_source_is_cut_and_not_held_out_whole(name):
+    sizes = dict.fromkeys("abcdefgh", 9) | {name: 30}
+    records = [
+        record([CAR[1:]], name=f"{flight}{n}.jpg", group=flight)
+        for flight, size in sizes.items()
+        for n in range(size)
+    ]
+    placed, _ = place(records, {})
+    assert Counter(one.split for one in placed if one.group == name) == {"train": 24, "val": 6}
+
+
+def test_a_test_split_without_objects_does_not_judge():
+    def split(name, boxes):
+        return [replace(record(boxes, name=f"{name}{n}.jpg"), split=name) for n in range(30)]
+
+    placed, _ = place(
+        [*split("train", [CAR[1:]]), *split("val", [CAR[1:]]), *split("test", [])], {}
+    )
+    assert Counter(one.split for one in placed if one.judges) == {"val": 15}

@@ -1,5 +1,7 @@
 import colorsys
+import time
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,13 +14,15 @@ from dfpn_core.data.colour import draw_changes, recolour
 from dfpn_core.data.framing import Framing
 from dfpn_core.data.images import decode
 from dfpn_core.data.sampling import SampleOrder
+from dfpn_core.data.shards import Shards
 from dfpn_core.data.views import build_views
 from dfpn_core.data.views.crops import Crops
 from dfpn_core.data.views.view import View
 from dfpn_core.location import CacheSpace
 from dfpn_core.recipes import load_recipe
+from dfpn_core.threads import map_ahead
 from tests.harms import cut, zero
-from tests.support import TINY, labels, record
+from tests.support import TINY, ingested, labels, record
 
 CROPS = load_recipe("dfpn-n", ["input.min_size_px=192", "input.max_size_px=384"]).input
 NATIVE = Framing(scale=1, crop_px=192)
@@ -187,3 +191,30 @@ def test_a_photo_larger_than_any_in_training_is_not_shrunk_further():
     framing = Framing(long_side_px=640).fitted_to(records)
     assert [framing.resized(side, side)[0] for side in (500, 2000, 10_000)] == [640, 640, 3200]
     assert framing.large_object_px == 64
+
+
+@pytest.mark.parametrize("disk_bytes", [0, 10**8], ids=["in memory", "on disk"])
+def test_sixteen_threads_read_and_decode_what_one_would(scenes, tmp_path, monkeypatch, disk_bytes):
+    monkeypatch.setattr("dfpn_core.data.shards._ROW_GROUP_BYTES", 50_000)
+    dataset, _ = ingested(scenes, tmp_path / "store")
+    calls = []
+
+    def counted(function):
+        def slowly(*arguments):
+            calls.append(function.__name__)
+            time.sleep(0.005)
+            return function(*arguments)
+
+        return slowly
+
+    monkeypatch.setattr(Shards, "_read_row_group", counted(Shards._read_row_group))
+    monkeypatch.setattr(ImageCache, "_decode", counted(ImageCache._decode))
+    counts = []
+    for threads in 1, 16:
+        calls.clear()
+        cache = CacheSpace(tmp_path / str(threads), disk_bytes)
+        data = TrainingData(dataset, load_recipe("dfpn-n", TINY), cache)
+        list(map_ahead(partial(data.load, slots=range(4)), range(data.order.steps_a_pass), threads))
+        counts.append(Counter(calls))
+    assert counts[0] == counts[1]
+    assert counts[0]["_decode"] == 24

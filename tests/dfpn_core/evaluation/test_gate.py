@@ -1,13 +1,15 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from dfpn_core.evaluation.bootstrap import Bootstrap, effective_count, resampling_units
-from dfpn_core.evaluation.gate import Contestant, GateSettings, judge, judge_first
+from dfpn_core.evaluation.gate import Contestant, GateSettings, is_learnt, judge, judge_first
 from dfpn_core.evaluation.protocols import match_under, score
 from dfpn_core.evaluation.unseen import unseen_images
+from dfpn_core.models.folder import SeenImage
 from tests.support import detections, finish, ingested, record, tiny_job
 
 NAMES = "car", "van", "boat"
@@ -168,3 +170,36 @@ def test_a_new_class_with_few_boxes_wins_nothing():
     decision = judge(records, new._replace(version=2), old, GateSettings())
     assert decision.verdict == "undecided"
     assert "boat needs more" in decision.reason
+
+
+def test_a_new_class_does_not_make_up_for_a_fall_in_the_rest():
+    """The fall is over the margin, though it could be luck."""
+    records = images(30)
+    new = contestant(2, records, {"car": 0.62, "van": 0.62, "boat": 1.0})
+    decision = judge(records, new, contestant(1, records, {"car": 0.7, "van": 0.7}), GateSettings())
+    assert (decision.gain.value < -0.02, decision.gain.high > 0) == (True, True), decision.gain
+    assert (decision.verdict, "but the rest fell" in decision.reason) == ("rejected", True)
+
+
+def test_the_means_leave_out_a_class_that_only_the_challenger_knows():
+    records, common = images(), {"car": 0.9, "van": 0.9}
+    new, old = contestant(2, records, common | {"boat": 1.0}), contestant(1, records, common)
+    decision = judge(records, new, old, GateSettings())
+    assert decision.counted == ["car", "van"]
+    assert decision.held_out[1].metrics["AP"] > 0.7
+
+
+@pytest.mark.parametrize(
+    ("ap", "boxes", "learnt"),
+    [(0.02, 5, True), (0.9, 4, False), (0.01, 99, False), (None, 0, False)],
+)
+def test_a_class_is_learnt_with_2_ap_on_five_boxes(ap, boxes, learnt):
+    assert is_learnt(ap, boxes) == learnt
+
+
+def test_a_namesake_of_a_seen_image_that_is_still_there_judges():
+    """As from a fixed camera, whose frames have their largest box in one place."""
+    seen = record(BOXES[:1], name="0001.jpg")
+    namesake = replace(seen, image=seen.image._replace(sha256="another"))
+    assert unseen_images([namesake], [SeenImage.of(seen)], [seen, namesake]) == [namesake]
+    assert unseen_images([namesake], [SeenImage.of(seen)], [namesake]) == []

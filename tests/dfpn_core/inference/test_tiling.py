@@ -1,5 +1,7 @@
 """With a detector that finds bright rectangles of the sizes that it was "trained" on."""
 
+from functools import partial
+
 import cv2
 import numpy as np
 import pytest
@@ -32,7 +34,9 @@ def found_in(shape, boxes, largest=64):
     pixels = np.zeros((*shape, 3), np.uint8)
     for x1, y1, x2, y2 in boxes:
         pixels[y1:y2, x1:x2] = 255
-    return sorted(tiling.detect_in_tiles(pixels, detect, FRAMING, 0.65).boxes.tolist())
+    return sorted(
+        tiling.detect_in_tiles(pixels, partial(map, detect), FRAMING, 0.65).boxes.tolist()
+    )
 
 
 @settings(max_examples=25)

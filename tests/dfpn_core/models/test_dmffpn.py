@@ -1,3 +1,7 @@
+import csv
+import zipfile
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import torch
@@ -5,25 +9,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 from torchvision.models.detection._utils import BoxCoder, Matcher
-from torchvision.ops import box_iou, roi_align
+from torchvision.ops import box_iou, nms, roi_align
 from torchvision.ops.poolers import LevelMapper
 
-from dfpn_core.data.batches import Targets
+from dfpn_core.boxes import wasserstein_distance
 from dfpn_core.inference.folding import fold_batch_norm
 from dfpn_core.inference.torch_network import TorchNetwork
 from dfpn_core.models.dmffpn import assign
-from dfpn_core.models.dmffpn.assign import BACKGROUND, Rule, sample
+from dfpn_core.models.dmffpn.assign import Thresholds, match_by_distance, match_by_iou
 from dfpn_core.models.dmffpn.cascade import Cascade
 from dfpn_core.models.dmffpn.detector import DMFFPN
 from dfpn_core.models.dmffpn.neck import STRIDES, DensePyramid
 from dfpn_core.models.dmffpn.pooling import RegionPool
 from dfpn_core.models.dmffpn.regression import Regression
-from dfpn_core.models.dmffpn.rpn import anchor_boxes
+from dfpn_core.models.dmffpn.rpn import RPN, Regions, anchor_boxes
 from dfpn_core.models.dmffpn.spec import DmffpnSpec
+from dfpn_core.models.dmffpn.targets import BACKGROUND, Targets, sample
 from dfpn_core.recipe import DetectionSettings
+from dfpn_core.recipes import load_recipe
+from tests.host_waits import host_waits
 from tests.support import batch
-
-NO_BOXES = torch.zeros(0, 4)
 
 
 def narrow(**changes):
@@ -32,6 +37,20 @@ def narrow(**changes):
 
 def pyramid(width=96, height=64, images=1, channels=8):
     return [torch.randn(images, channels, height // s, width // s) for s in STRIDES]
+
+
+def targets_of(boxes, classes=None, **more):
+    return Targets.of(batch(None, torch.as_tensor(boxes).tolist(), classes, **more))
+
+
+def all_real(*boxes):
+    return Regions(torch.tensor([boxes]).float(), torch.ones(1, len(boxes), dtype=torch.bool))
+
+
+def zeroed(network):
+    for parameter in network.parameters():
+        parameter.data.zero_()
+    return network
 
 
 def random_boxes(count, side, longest):
@@ -74,13 +93,13 @@ def test_anchors_have_their_size_and_place_under_half_precision():
 def test_pooling_and_its_gradient_equal_torchvisions_roi_align(seed, size):
     torch.manual_seed(seed)
     maps = [map_.requires_grad_() for map_ in pyramid(768, 640, images=3, channels=2)]
-    regions = [random_boxes(20, 640, 900), NO_BOXES, random_boxes(5, 640, 20)]
+    regions = [random_boxes(8, 640, longest) for longest in (900, 200, 20)]
     levels = LevelMapper(k_min=2, k_max=5)(regions)
     by_level = [
         roi_align(m, regions, size, 1 / s, 2, True) for m, s in zip(maps, STRIDES, strict=True)
     ]
-    expected = torch.stack(by_level)[levels, range(25)].permute(0, 2, 3, 1).flatten(1)
-    found = RegionPool(maps, size)(regions)
+    expected = torch.stack(by_level)[levels, range(24)].permute(0, 2, 3, 1).flatten(1)
+    found = RegionPool(maps, size)(torch.stack(regions)).flatten(0, 1)
     torch.testing.assert_close(found, expected, atol=2e-4, rtol=0)
     gradients = [torch.autograd.grad(pooled.sum(), maps) for pooled in (found, expected)]
     torch.testing.assert_close(*gradients, atol=1e-3, rtol=0)
@@ -93,10 +112,9 @@ def test_matching_in_pieces_equals_torchvisions_matcher(seed, count):
     expected = Matcher(0.7, 0.3, allow_low_quality_matches=True)(box_iou(boxes, anchors))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(assign, "_PAIRS_AT_ONCE", 3 * len(anchors))
-        targets = Targets(boxes, torch.arange(count), NO_BOXES, None, torch.Generator())
-        drawn = sample(anchors, targets, Rule(0.7, 0.3, 0.5, best_is_positive=True), size=10**4)
-    found = torch.full_like(expected, Matcher.BETWEEN_THRESHOLDS)
-    found[drawn.chosen] = drawn.labels
+        match = match_by_iou(anchors[None], targets_of(boxes), Thresholds(0.7, 0.3, True))
+    others = torch.where(match.negative, Matcher.BELOW_LOW_THRESHOLD, Matcher.BETWEEN_THRESHOLDS)
+    (found,) = match.objects.where(match.positive, others)
     assert found.equal(expected)
 
 
@@ -117,12 +135,82 @@ def test_deltas_are_torchvisions(seed):
 def test_a_sample_keeps_its_share_and_takes_no_negative_from_an_ignored_region():
     on_object, in_region, elsewhere = [0, 0, 9, 9], [20, 0, 29, 9], [60, 0, 69, 9]
     candidates = torch.tensor([on_object] * 50 + [in_region] * 50 + [elsewhere] * 50).float()
-    targets = Targets(
-        candidates[:1], torch.tensor([3]), torch.tensor([[0.0, 0, 40, 40]]), None, torch.Generator()
+    targets = targets_of([on_object], [3], ignored=[(0, 0, 40, 40)])
+    match = match_by_iou(candidates[None], targets, Thresholds(0.5, 0.5))
+    drawn = sample(candidates[None], match, targets, 16, 0.25, 0)
+    assert drawn.labels.tolist() == [[3] * 4 + [BACKGROUND] * 12]
+    assert drawn.candidates.tolist() == [[on_object] * 4 + [elsewhere] * 12]
+
+
+def anchors_of(width, height, **changes):
+    return zeroed(RPN(narrow(**changes)))(pyramid(width, height))
+
+
+@given(st.integers(0, 10**6))
+def test_a_lone_object_gets_the_three_nearest_of_all_anchors(seed):
+    torch.manual_seed(seed)
+    anchors, box = anchors_of(256, 192), random_boxes(1, 192, 150)
+    match = match_by_distance(anchors.boxes, anchors.levels, targets_of(box))
+    distances = wasserstein_distance(anchors.boxes, box)
+    taken = distances[match.positive[0]].sort().values
+    torch.testing.assert_close(taken, distances.topk(3, largest=False).values)
+    poor = box_iou(anchors.boxes, box)[:, 0] < 0.5
+    assert match.negative[0, poor].equal(~match.positive[0, poor])
+
+
+def test_five_objects_on_one_spot_each_get_an_anchor_in_their_own_image():
+    anchors = anchors_of(64, 64)
+    targets = targets_of([(30, 30, 33, 33)] * 5 + [(2, 2, 9, 9)], owners=[0] * 5 + [1])
+    objects, positive, _ = match_by_distance(anchors.boxes, anchors.levels, targets)
+    assert objects[0, positive[0]].unique().tolist() == [0, 1, 2, 3, 4]
+    assert (objects[1, positive[1]].tolist(), anchors.boxes[positive[1]].max() < 20) == (
+        [0] * 3,
+        True,
     )
-    drawn = sample(candidates, targets, Rule(0.5, 0.5, 0.25), size=16)
-    assert drawn.labels.tolist() == [3] * 4 + [BACKGROUND] * 12
-    assert candidates[drawn.chosen].tolist() == [on_object] * 4 + [elsewhere] * 12
+
+
+@pytest.mark.parametrize("every", [40, pytest.param(1, marks=pytest.mark.acceptance)])
+def test_every_visdrone_object_over_2_px_gets_an_anchor(real_data, every):
+    spec = load_recipe("dmffpn-r50").model
+    assert spec.anchor_assignment == load_recipe("dmffpn-r18").model.anchor_assignment == "distance"
+    anchors, seen = anchors_of(2016, 1536, anchor_sizes_px=spec.anchor_sizes_px), 0
+    with zipfile.ZipFile(real_data / "visdrone-labels.zip") as archive:
+        names = sorted(name for name in archive.namelist() if name.endswith(".txt"))
+        for name in names[::every]:
+            lines = csv.reader(archive.read(name).decode().split())
+            rows = torch.tensor([list(map(int, line[:6])) for line in lines])
+            rows = rows[(rows[:, 2:4] > 2).all(dim=1) & (rows[:, 5] % 11 > 0)]
+            boxes = torch.cat([rows[:, :2], rows[:, :2] + rows[:, 2:4]], dim=1)
+            match = match_by_distance(anchors.boxes, anchors.levels, targets_of(boxes))
+            assert len(match.objects[match.positive].unique()) == len(boxes), name
+            seen += len(boxes)
+    assert seen > 400_000 / every
+
+
+def test_the_rpn_takes_an_object_of_any_class_for_an_object():
+    rpn = zeroed(RPN(narrow(sampled_anchors=4, anchor_assignment="distance")))
+    rpn.head.cls_logits.bias.data.fill_(2)
+    losses = rpn.losses(rpn(pyramid()), targets_of([(8, 8, 20, 20)], [0]))
+    # Two anchors of the object, and two of background.
+    expected = (np.log1p(np.exp(-2)) + np.log1p(np.exp(2))) / 2
+    assert losses["rpn_objectness"].item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("device", [nullcontext, host_waits], ids=["cpu", "as on a gpu"])
+def test_proposals_are_each_images_best_after_torchvisions_suppression_by_level(device):
+    torch.manual_seed(0)
+    rpn = RPN(narrow())
+    anchors = rpn(pyramid(images=3))
+    anchors = anchors._replace(logits=torch.randn_like(anchors.logits), deltas=0 * anchors.deltas)
+    with device():
+        regions = rpn.propose(anchors, 64, 96, 10**4)
+    sizes = [3 * level.rows * level.columns for level in anchors.levels]
+    clipped = anchors.boxes.clamp(min=0).minimum(torch.tensor([96, 64] * 2))
+    for logits, boxes, is_real in zip(anchors.logits, *regions, strict=True):
+        levels = torch.arange(len(logits)).split(sizes)
+        kept = torch.cat([rows[nms(clipped[rows], logits[rows], 0.7)] for rows in levels])
+        expected = clipped[kept[logits[kept].argsort(descending=True)]]
+        torch.testing.assert_close(boxes[is_real], expected, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize(
@@ -131,17 +219,23 @@ def test_a_sample_keeps_its_share_and_takes_no_negative_from_an_ignored_region()
     [("smooth_l1", 2 - 0.5), ("giou", 5 * (1 - 2 / 3))],
 )
 def test_a_stages_losses_worked_by_hand(box_loss, expected):
-    cascade = Cascade(1, narrow(box_loss=box_loss, sampled_regions=8))
-    for parameter in cascade.parameters():
-        parameter.data.zero_()
-    regions = torch.tensor([[0.0, 0, 10, 10], [50, 0, 60, 10]])
-    truth = torch.tensor([[2.0, 0, 12, 10]]), torch.tensor([0]), NO_BOXES, torch.tensor([False])
-    targets = Targets(*truth, torch.Generator())
-    losses = cascade.losses(RegionPool(pyramid(), 7), [regions], [targets], 64, 96)
+    cascade = zeroed(Cascade(1, narrow(box_loss=box_loss, sampled_regions=8)))
+    inputs = RegionPool(pyramid(), 7), all_real([0, 0, 10, 10], [50, 0, 60, 10])
+    inputs += targets_of([(2, 0, 12, 10)]), 64, 96
+    losses = cascade.losses(*inputs)
     # The sample is the near region, the object itself, and the far region as background.
     assert losses["box_1"].item() == pytest.approx(expected / 3)
     assert losses["class_1"].item() == pytest.approx(np.log(2))
     assert losses["box_3"].item() == pytest.approx(0, abs=1e-6)  # An IoU of 2/3 is too poor there.
+
+
+def test_a_stage_learns_from_the_boxes_that_the_one_before_has_refined():
+    cascade = zeroed(Cascade(1, narrow(sampled_regions=8)))
+    cascade.stages[0].box.bias.data[0] = 2  # A fifth of the region to the right.
+    regions, targets = all_real([50, 0, 60, 10]), targets_of([(2, 0, 12, 10)])
+    losses = cascade.losses(RegionPool(pyramid(), 7), regions, targets, 64, 96)
+    # The second stage has the background, the object, and the object so moved: a delta of -4.
+    assert losses["box_2"].item() == pytest.approx((4 - 0.5) / 3)
 
 
 def test_every_loss_has_a_part_in_an_image_with_objects():
@@ -159,7 +253,7 @@ def test_scores_are_the_stages_mean_and_boxes_the_last_stages():
         stage.box.weight.data.zero_()
         stage.classes.bias.data = torch.tensor([chance, 1 - chance]).log()
         stage.box.bias.data = torch.tensor([6.0, 0, 0, 0])
-    regions = [torch.tensor([[0.0, 0, 10, 10]])]
+    regions = all_real([0, 0, 10, 10])
     ((boxes, scores),) = cascade.predict(RegionPool(pyramid(), 7), regions, 64, 96)
     assert scores.item() == pytest.approx(0.5)
     assert boxes[0].tolist() == pytest.approx([6 + 3 + 2, 0, 21, 10])

@@ -1,7 +1,5 @@
 """What can be shown of the GPU path without a GPU, and `pytest -m gpu` for when there is one."""
 
-import zipfile
-
 import numpy as np
 import pytest
 import torch
@@ -10,14 +8,19 @@ import dfpn_core
 from dfpn_core.data.batches import TrainingData
 from dfpn_core.device import Compute
 from dfpn_core.errors import UserError
+from dfpn_core.inference.torch_network import TorchNetwork
 from dfpn_core.location import CacheSpace
 from dfpn_core.models.dfpn.detector import DFPN
+from dfpn_core.recipe import DetectionSettings
 from dfpn_core.recipes import load_recipe
+from dfpn_core.training.compiling import forget_other_networks
 from dfpn_core.training.learner import Learner
 from dfpn_core.training.memory import largest_pass
 from dfpn_core.training.schedule import Timeline
+from dfpn_core.training.setup import Setup
 from dfpn_core.training.starting import starting_detector
 from dfpn_core.training.team import Team
+from tests.host_waits import host_waits
 from tests.support import TINY, TINY_DMFFPN, finish, tiny_job
 
 CPU = Compute(torch.device("cpu"), torch.float32)
@@ -35,20 +38,9 @@ def learner_and_data(dataset, folder, compute, *overrides, recipe="dfpn-n"):
     )
 
 
-@pytest.mark.slow
-def test_both_regions_trace_whole_and_a_bounded_number_of_times_over_visdrones_counts(
-    dataset, real_data, tmp_path, monkeypatch
-):
-    with zipfile.ZipFile(real_data / "visdrone-labels.zip") as archive:
-        texts = [archive.read(name) for name in archive.namelist() if name.endswith(".txt")]
-    counts = np.array([(text.count(b"\n"), text.count(b",0,0,0,0")) for text in texts])
-    sums = np.random.default_rng(0).choice(counts, (5000, 4)).sum(axis=1)
-    lengths = np.unique(
-        2 ** np.ceil(np.log2([*sums, counts.max(axis=0) * 4]).clip(min=6, max=20)).astype(int),
-        axis=0,
-    )
-    assert len(lengths) > 6
-
+@pytest.fixture
+def graphs(monkeypatch):
+    """Those that torch.compile traces. They run as they are."""
     graphs, compile_ = [], torch.compile
 
     def keep(graph, inputs):
@@ -58,30 +50,55 @@ def test_both_regions_trace_whole_and_a_bounded_number_of_times_over_visdrones_c
     monkeypatch.setattr(
         torch, "compile", lambda region, mode=None, **how: compile_(region, backend=keep, **how)
     )
-    torch.compiler.reset()
-    learner, data, timeline = learner_and_data(
-        dataset, tmp_path, CPU, *TINY, "level_supervision.onset_epoch=10", f"steps={len(lengths)}"
-    )
-    learner.compile("default")
-    ((first,),) = learner.feed(data, [0])
-    for step, (boxes, regions) in enumerate(lengths):
-        batch = first.batch.tensors
-        rows = dict.fromkeys(("boxes", "labels", "box_images"), boxes) | dict.fromkeys(
-            ("ignored", "ignored_images"), regions
-        )
-        longer = {
-            name: getattr(batch, name)[torch.arange(count) % 64] for name, count in rows.items()
-        }
-        passes = [first._replace(batch=first.batch._replace(tensors=batch._replace(**longer)))]
-        assert learner.step(step, timeline, passes)["loss"].isfinite()
+    forget_other_networks.cache_clear()
+    return graphs
 
-    # The network: fixed, then any number of boxes, then of regions. The total: around the onset.
-    networks = [graph for graph in graphs if "conv2d" in graph.code]
-    assert len(networks) <= 3
-    assert len(graphs) - len(networks) == 2
-    assert not any(
-        read in graph.code for graph in graphs for read in (".item(", "nonzero", "tolist")
-    )
+
+@pytest.mark.slow
+def test_the_network_is_traced_once_whatever_the_boxes_and_the_levels_weights(
+    dataset, tmp_path, graphs, monkeypatch
+):
+    """Over a budget's warm-up, the run, its validations, and more trials than torch keeps."""
+    load = TrainingData.load
+
+    def with_more_padding(self, step, *arguments):
+        host = load(self, step, *arguments)
+        rows = dict.fromkeys(("boxes", "labels", "box_images"), 64 << step % 6)
+        rows |= dict.fromkeys(("ignored", "ignored_images"), 64 << step % 2)
+        longer = {
+            k: getattr(host.tensors, k)[torch.arange(n).clamp(max=63)] for k, n in rows.items()
+        }
+        return host._replace(tensors=host.tensors._replace(**longer))
+
+    monkeypatch.setattr(TrainingData, "load", with_more_padding)
+    finish(tiny_job(dataset, tmp_path / "run", "compile=always", minutes=0.01))
+    for top in range(2, 12):
+        own = "compile=always", f"level_supervision={{onset_epoch: 0, top: {top}}}"
+        setup = Setup(tiny_job(dataset, tmp_path, *own), Team(), CacheSpace(tmp_path, 0), 1)
+        learner = setup.new_learner()
+        (passes,) = learner.feed(setup.data, [top])
+        assert learner.step(0, Timeline(setup.recipe, 6), passes)["level_weight/3"] == top
+    (graph,) = graphs
+    assert "conv2d" in graph.code
+
+
+@pytest.mark.parametrize("batch", [2, 5])
+@pytest.mark.parametrize(
+    ("recipe", "in_a_step", "in_prediction"), [("dfpn-n", 0, 1), ("dmffpn-r18", 6, 6)]
+)
+def test_the_host_waits_a_few_times_whatever_the_batch(
+    dataset, tmp_path, batch, recipe, in_a_step, in_prediction
+):
+    settings = *(TINY if recipe == "dfpn-n" else TINY_DMFFPN), f"batch={batch}"
+    learner, data, timeline = learner_and_data(dataset, tmp_path, CPU, *settings, recipe=recipe)
+    (passes,) = learner.feed(data, [0])
+    with host_waits() as waits:
+        learner.step(0, timeline, passes)
+    assert waits.total() == in_a_step, waits
+    network = TorchNetwork(learner.detector, dataset.classes, "fp32")
+    with host_waits() as waits:
+        network(passes[0].batch.tensors.images.numpy(), DetectionSettings())
+    assert waits.total() == in_prediction, waits
 
 
 @pytest.mark.parametrize(("room", "fitted"), [(24, 24), (7, 6), (1, 1), (0, None)])

@@ -146,7 +146,7 @@ def test_minutes_become_a_step_count_that_repeats_the_run(dataset, tmp_path):
 
 def test_a_resumed_run_keeps_its_step_count(dataset, tmp_path):
     job = tiny_job(dataset, tmp_path, minutes=60)
-    job.steps_file.write('{"steps": 3}')
+    job.plan_file.write('{"steps": 3, "batch_growth": 1}')
     assert [progress.steps for progress in steps_of(job)] == [3, 3, 3]
 
 

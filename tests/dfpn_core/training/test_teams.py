@@ -42,25 +42,30 @@ def _member(rank, size, folder, work, arguments):
 def gradients(team, folder, index):
     found = {}
     for name, settings in RECIPES.items():
-        recipe = load_recipe(name, [*settings, "precision=fp32"])
+        recipe = load_recipe(name, [*settings, "precision=fp32", "batch=8"])
         torch.manual_seed(0)
         learner = Learner(build_detector(recipe.model, 3), recipe, Compute.choose("fp32"), team)
-        learner.detector.eval()  # Batch norm is frozen.
         (passes,) = learner.feed(
             TrainingData(Dataset.open(index), recipe, CacheSpace(folder, 0)), [3]
         )
         figures = learner.step(3, Timeline(recipe, 6), passes)
         found[name] = [parameter.grad for parameter in learner.detector.parameters()]
+        found[name, "statistics"] = list(learner.detector.buffers())
         found[name, "level weights"] = [value for key, value in figures.items() if "level" in key]
     return found
 
 
 @pytest.mark.slow
-def test_two_workers_give_one_workers_gradient(dataset, tmp_path):
+@pytest.mark.parametrize("workers", [3, pytest.param(8, marks=pytest.mark.acceptance)])
+def test_workers_give_one_workers_gradient_and_statistics(dataset, tmp_path, workers):
     alone = gradients(Team(), tmp_path, dataset.location)
     assert all(max(gradient.abs().max() for gradient in alone[name]) > 0.01 for name in RECIPES)
-    for together in on_team(2, tmp_path, gradients, dataset.location):
-        torch.testing.assert_close(together, alone, atol=1e-5, rtol=1e-5)
+    for together in on_team(workers, tmp_path, gradients, dataset.location):
+        for key, expected in alone.items():
+            found, expected = (
+                torch.cat([t.flatten() for t in ts]) for ts in (together[key], expected)
+            )
+            assert (found - expected).norm() < 1e-3 * expected.norm(), key
 
 
 def train_both(team, folder, index):
@@ -112,7 +117,7 @@ def test_minutes_are_sized_for_the_whole_team_by_whoever_is_first(
         clock.now += sum(len(one.batch.to("cpu").images) for one in passes)
 
     monkeypatch.setattr(Learner, "step", step)
-    for module in "budget", "loop":
+    for module in "budget", "plan":
         monkeypatch.setattr(f"dfpn_core.training.{module}.time", clock)
     job = tiny_job(dataset, tmp_path, "batch=8", minutes=600)
     run = Run(job, Team(full_size=workers), CacheSpace(tmp_path, 0))
@@ -121,11 +126,11 @@ def test_minutes_are_sized_for_the_whole_team_by_whoever_is_first(
 
 @pytest.mark.parametrize(("size", "passes"), [(4, 1), (3, 2), (2, 2), (1, 4)])
 def test_a_team_that_lost_workers_keeps_the_batch_and_the_size_of_a_pass(size, passes, monkeypatch):
-    shares = []
+    shares, recipe = [], load_recipe("dfpn-n", ["batch=4", "batch_growth=4"])
     monkeypatch.setattr(Team, "size", size)
     for rank in range(size):
         monkeypatch.setattr(Team, "rank", rank)
-        shares += Team(full_size=4).share(16, None)
+        shares += Team(full_size=4).share(recipe)
     assert len(shares) == size * passes
     assert max(map(len, shares)) <= 4
     assert sorted(slot for share in shares for slot in share) == list(range(16))

@@ -11,6 +11,7 @@ input:
   flip: 0.5
 colour: {brightness: 0.3, contrast: 0.3, saturation: 0.5, hue: 0.015}
 batch: 16
+batch_growth: auto
 epochs: 50
 optimiser: {kind: adamw, rate: 0.0005, weight_decay: 0.05}
 schedule: {kind: cosine, warmup_share: 0.05, final_share: 0.01}

@@ -11,6 +11,7 @@ input:
   flip: 0.5  # Only left to right. Many drone views are oblique, and turning them does harm.
 colour: {brightness: 0.2, contrast: 0.2, saturation: 0.3, hue: 0.015}
 batch: 24
+batch_growth: auto
 epochs: 20
 # From scratch, Muon learns far faster than AdamW, and wants this much decay.
 optimiser: {kind: muon, rate: 0.007, weight_decay: 0.2}

@@ -5,6 +5,7 @@ model:
   pyramid_width: 64
   dense_levels: [2, 3]
   fusion: concat
+  anchor_assignment: distance
   sampled_anchors: 128
   train_proposals: 100
   test_proposals: 100
@@ -24,6 +25,7 @@ input:
   flip: 0.5
 colour: {brightness: 0.2, contrast: 0.2, saturation: 0.3, hue: 0.015}
 batch: 8
+batch_growth: auto
 epochs: 6
 optimiser: {kind: adamw, rate: 0.001, weight_decay: 0.05}
 schedule: {kind: cosine, warmup_share: 0.05, final_share: 0.01}

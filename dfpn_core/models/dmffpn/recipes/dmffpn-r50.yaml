@@ -5,6 +5,7 @@ model:
   pyramid_width: 256
   dense_levels: [2, 3]
   fusion: concat
+  anchor_assignment: distance
   train_proposals: 1000
   test_proposals: 1000
   test_proposals_a_megapixel: 2000
@@ -22,6 +23,7 @@ input:
   flip: 0.5
 colour: {brightness: 0.3, contrast: 0.3, saturation: 0.5, hue: 0.015}
 batch: 8
+batch_growth: auto
 epochs: 24
 optimiser: {kind: adamw, rate: 0.0002, weight_decay: 0.05}
 schedule: {kind: cosine, warmup_share: 0.05, final_share: 0.01}
