@@ -3,9 +3,10 @@ IMAGE ?= dfpn:0.4.0
 DEVICE ?= cuda
 BUILDER ?= docker
 NAMESPACE ?= kubeflow
+GPU_PYTHON ?= 3.12
 BIN := .venv/bin
 
-.PHONY: install tools image secrets demo test lint acceptance constraints
+.PHONY: install tools image secrets demo test lint acceptance constraints peers gpu-bundle gpu-check
 
 install: .venv/installed
 
@@ -61,3 +62,11 @@ peers: install
 	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
 		> "$$(.peers/bin/python -c 'import site; print(site.getsitepackages()[0])')/dfpn.pth"
 	.peers/bin/python -m pip install --quiet --no-deps --requirement benchmarks/peers.txt
+
+# Where there is a network, for example: make gpu-bundle DATA=my-flights GPU_PYTHON=3.11
+gpu-bundle: install
+	$(BIN)/python -m benchmarks.gpu_check.bundle '$(DATA)' --python $(GPU_PYTHON)
+
+# With the machine's own Python and torch. Choose with, for example: STAGES='tests accuracy'
+gpu-check:
+	$(PYTHON) -m benchmarks.gpu_check $(STAGES) --out '$(or $(OUT),.)/gpu-check.json'

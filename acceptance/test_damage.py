@@ -19,7 +19,8 @@ from dfpn_core.errors import UserError
 from dfpn_core.hashing import file_hash
 from tests.harms import HARMS, litter
 from tests.homes import barely_from, week
-from tests.support import TINY, finish, ingested, registry, sets, tiny_job
+from tests.support import registry, sets
+from tests.tiny import TINY, finish, ingested, tiny_job
 
 CHAMPION = "models:/dfpn@champion"
 LOST = "steps=4", "seed=7"

@@ -8,7 +8,8 @@ import pytest
 from dfpn_core.location import Location
 from dfpn_core.training.checkpoint import Checkpoints
 from tests.servers import wait_until
-from tests.support import TINY, Command, dfpn, dfpn_json, processes_of, sets
+from tests.support import Command, dfpn, dfpn_json, processes_of, sets
+from tests.tiny import TINY
 
 INTERVAL_S = 3
 

@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from tests.harms import zero
-from tests.support import TINY, Command, dfpn, dfpn_json, sets
+from tests.support import Command, dfpn, dfpn_json, sets
+from tests.tiny import TINY
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 RELEASE = "e2c94f6"

@@ -12,7 +12,8 @@ import pytest
 import dfpn
 from acceptance.test_own_folder import SCRIPT
 from dfpn_core.models.folder import ModelFolder
-from tests.support import TINY, assert_same_boxes, in_fp32, write_project
+from tests.support import assert_same_boxes, in_fp32, write_project
+from tests.tiny import TINY
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 PREDICT = """

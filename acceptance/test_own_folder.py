@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from tests.support import TINY, dfpn_json, sets, write_project
+from tests.support import dfpn_json, sets, write_project
+from tests.tiny import TINY
 
 SCRIPT = """
 import sys

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support import TINY, dfpn_json, sets
+from tests.support import dfpn_json, sets
+from tests.tiny import TINY
 
 
 @pytest.mark.parametrize("workers", [1, 2])

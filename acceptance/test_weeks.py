@@ -7,7 +7,8 @@ import pytest
 from PIL import Image, ImageOps
 
 from dfpn_core.data.scenes import write_scenes
-from tests.support import TINY, dfpn_json, sets
+from tests.support import dfpn_json, sets
+from tests.tiny import TINY
 
 
 def test_each_week_gets_its_verdict(tmp_path):

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support import TINY, TINY_DMFFPN, dfpn, dfpn_json, sets
+from tests.support import dfpn, dfpn_json, sets
+from tests.tiny import TINY, TINY_DMFFPN
 
 
 def test_two_workers_share_a_dmffpn_batch_of_one_and_a_time_budget(scenes):

@@ -1,11 +1,13 @@
 """The peers' epochs, in images a second, each with its own loader, optimiser and defaults."""
 
 import csv
+import json
 import os
 import subprocess
 import sys
-from contextlib import nullcontext
-from itertools import islice
+import time
+from contextlib import nullcontext, suppress
+from itertools import cycle, islice
 from pathlib import Path
 
 import torch
@@ -14,7 +16,8 @@ from benchmarks.measure import seconds
 from dfpn_core.device import Compute
 from dfpn_core.threads import usable_cores
 
-BATCH, SHORT_SIDE_PX, CLASSES = 4, 512, 10
+BATCH, WARM_UP_STEPS = (16, 10) if torch.cuda.is_available() else (4, 1)
+SHORT_SIDE_PX, CLASSES = 512, 10
 _WITH_ONE_MORE_CORE = f"""
 import os, runpy, sys
 os.cpu_count = lambda: {usable_cores() + 1}
@@ -28,8 +31,9 @@ def _precision(half: bool):
 
 
 def _rate(step, batches, count: int, batch: int) -> float:
-    """After one step that builds the kernels."""
-    step(next(batches))
+    """After the steps that build the kernels."""
+    for one in islice(batches, WARM_UP_STEPS):
+        step(one)
     return count * batch / seconds(lambda: [step(one) for one in islice(batches, count)])
 
 
@@ -47,7 +51,7 @@ def _megvii(folder: Path, boxes: int | None):
     return config, config.get_model().to(Compute.choose().device).train(), loader
 
 
-def megvii(folder: Path, half: bool, boxes: int | None = None) -> float:
+def megvii(folder: Path, half: bool, boxes: int | None = None, steps: int = 0) -> float:
     """Its trainer needs CUDA, so this takes the steps that its trainer takes."""
     from yolox.utils import ModelEMA
 
@@ -64,7 +68,7 @@ def megvii(folder: Path, half: bool, boxes: int | None = None) -> float:
         optimiser.step()
         average.update(network)
 
-    return _rate(step, iter(loader), len(loader.dataset) // BATCH, BATCH)
+    return _rate(step, iter(loader), steps or len(loader.dataset) // BATCH, BATCH)
 
 
 def megvii_losses(folder: Path, boxes: int) -> float:
@@ -101,19 +105,60 @@ def ultralytics(folder: Path, every_core: bool) -> float:
         "name": "run",
         "exist_ok": True,
     }
-    variables = {"YOLO_OFFLINE": "true", "YOLO_CONFIG_DIR": str(folder)}
-    (folder / "Ultralytics").mkdir(exist_ok=True)
-    (folder / "Ultralytics/Arial.ttf").touch()  # It would download one, though nothing is drawn.
+    keep_ultralytics_offline(folder)
     command = [Path(sys.executable).with_name("yolo"), "train"]
     command += [f"{key}={value}" for key, value in settings.items()]
     if every_core:
         command = [sys.executable, "-c", _WITH_ONE_MORE_CORE, *command]
-    subprocess.run(command, env=os.environ | variables, cwd=folder, check=True, capture_output=True)
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
     *_, epoch = csv.DictReader((folder / "run/results.csv").open())
     return len(list((folder / "images/train").iterdir())) / float(epoch["time"])
 
 
-def faster_rcnn(folder: Path, half: bool) -> float:
+def ultralytics_steps(folder: Path, steps: int) -> float:
+    """Its own trainer's steps, after the warm-up, with all that makes them faster but compiling."""
+    keep_ultralytics_offline(folder)
+    from ultralytics import YOLO
+    from ultralytics.data import utils
+    from ultralytics.engine import trainer
+
+    compute, ends = Compute.choose(), []
+
+    def note_time(_) -> None:
+        if len(ends) + 1 in (WARM_UP_STEPS, WARM_UP_STEPS + steps):
+            compute.synchronise()
+        ends.append(time.perf_counter())
+        if len(ends) == WARM_UP_STEPS + steps:
+            raise _TimedError
+
+    trainer.check_amp = lambda _: True  # It would download a model to try that on.
+    utils.check_font = lambda _: None  # It would need matplotlib, though nothing is drawn.
+    model = YOLO("yolo11m.yaml")
+    model.add_callback("on_train_batch_end", note_time)
+    # One long epoch, since each ends with a validation or a checkpoint.
+    photos = [f"{photo}\n" for photo in (folder / "images/train").iterdir()]
+    (folder / "repeated.txt").write_text(
+        "".join(islice(cycle(photos), 2 * BATCH * (WARM_UP_STEPS + steps)))
+    )
+    data = json.loads((folder / "data.yaml").read_text()) | {"train": "repeated.txt"}
+    (folder / "repeated.yaml").write_text(json.dumps(data))
+    settings = {"batch": BATCH, "imgsz": 640, "pretrained": False, "deterministic": False}
+    with suppress(_TimedError):
+        model.train(data=folder / "repeated.yaml", project=folder, plots=False, **settings)
+    return steps * BATCH / (ends[-1] - ends[WARM_UP_STEPS - 1])
+
+
+class _TimedError(Exception):
+    """Ends a peer's training."""
+
+
+def keep_ultralytics_offline(folder: Path) -> None:
+    os.environ.update(YOLO_OFFLINE="true", YOLO_CONFIG_DIR=str(folder))
+    (folder / "Ultralytics").mkdir(exist_ok=True)
+    (folder / "Ultralytics/Arial.ttf").touch()  # It would download one, though nothing is drawn.
+
+
+def faster_rcnn(folder: Path, half: bool, steps: int = 0) -> float:
     from torchvision import datasets, models
     from torchvision.transforms import v2
 
@@ -125,9 +170,9 @@ def faster_rcnn(folder: Path, half: bool) -> float:
     )
     loader = torch.utils.data.DataLoader(
         datasets.wrap_dataset_for_transforms_v2(images),
-        2,
+        batch := BATCH // 2,
         num_workers=min(4, usable_cores()),
-        sampler=[*range(len(images))] * 2,
+        sampler=[*range(len(images))] * 20,
         collate_fn=list,
         multiprocessing_context="fork",
     )
@@ -147,4 +192,4 @@ def faster_rcnn(folder: Path, half: bool) -> float:
         loss.backward()
         optimiser.step()
 
-    return _rate(step, iter(loader), len(images) // 2, 2)
+    return _rate(step, iter(loader), steps or len(images) // batch, batch)

@@ -7,10 +7,13 @@ from pathlib import Path
 import safetensors.torch
 import torch
 from PIL import Image
+from torchvision.io import decode_image
+from torchvision.models.detection import fasterrcnn_resnet50_fpn
 
 import dfpn_core
 from benchmarks.inputs import photos
 from benchmarks.measure import apart, dfpn, seconds, table
+from benchmarks.peer_training import keep_ultralytics_offline
 from dfpn_core.data.formats.visdrone import CLASSES
 from dfpn_core.data.framing import Framing, padded
 from dfpn_core.device import Compute
@@ -28,18 +31,18 @@ CROPS = Framing(crop_px=512, large_object_px=256)
 def whole(arguments: Namespace, scratch: Path) -> None:
     """17 photos with their long side at 640, after a warm-up; best of two."""
     files, framing = photos(arguments.data)[:FILES], Framing(long_side_px=SIDE_PX)
-    ours = {p: apart(_ours, _model(scratch, framing, p), files) for p in ("auto", "fp32")}
+    own = {p: apart(ours, random_model(scratch, framing, p), files) for p in ("auto", "fp32")}
 
     def rows():
-        yield "DFPN-M", ours["auto"] / len(files), "", ""
-        yield "DFPN-M in fp32", ours["fp32"] / len(files), "", ""
+        yield "DFPN-M", own["auto"] / len(files), "", ""
+        yield "DFPN-M in fp32", own["fp32"] / len(files), "", ""
         for name, square, half in (
             ("YOLOX-M, on our input size", False, False),
             ("YOLOX-M, on its default square", True, False),
             ("YOLOX-M, on our input size and at our precision", False, True),
         ):
-            theirs = apart(_yolox, files, square, half)
-            yield name, theirs / len(files), theirs / ours["auto"], theirs / ours["fp32"]
+            theirs = apart(yolox, files, square, half)
+            yield name, theirs / len(files), theirs / own["auto"], theirs / own["fp32"]
 
     table(["Predictor", "Seconds an image", "DFPN-M is faster by", "And in fp32 by"], rows())
 
@@ -47,10 +50,10 @@ def whole(arguments: Namespace, scratch: Path) -> None:
 def tiled(arguments: Namespace, scratch: Path) -> None:
     """One 12-megapixel photo at its own scale. SAHI has 640 px slices and its other defaults."""
     photo = _enlarged(arguments, scratch, (4000, 3000))
-    ours, theirs = apart(_ours, _model(scratch, CROPS), [photo], 1), apart(_sahi, photo)
+    own, theirs = apart(ours, random_model(scratch, CROPS), [photo], 1), apart(_sahi, photo)
     table(
         ["Predictor", "Seconds", "DFPN-M is faster by"],
-        [("DFPN-M", ours, ""), ("SAHI around YOLOX-M", theirs, theirs / ours)],
+        [("DFPN-M", own, ""), ("SAHI around YOLOX-M", theirs, theirs / own)],
     )
 
 
@@ -58,7 +61,7 @@ def huge(arguments: Namespace, scratch: Path) -> None:
     """`dfpn predict --out` on one 100-megapixel photo with DFPN-M, start-up included."""
     photo = _enlarged(arguments, scratch, (11_600, 8_700))
     timed = dfpn(
-        scratch / "home", "predict", _model(scratch, CROPS), photo, "--out", scratch / "out"
+        scratch / "home", "predict", random_model(scratch, CROPS), photo, "--out", scratch / "out"
     )
     table(["Seconds", "Peak GB"], [timed[:2]])
 
@@ -80,19 +83,21 @@ def _with_real_statistics(network: torch.nn.Module, forward) -> None:
     network.eval()
 
 
-def _model(scratch: Path, framing: Framing, precision: str = "auto") -> Path:
-    recipe = load_recipe("dfpn-m", [f"precision={precision}"])
-    detector = build_detector(recipe.model, len(CLASSES))
-    _with_real_statistics(detector, detector.predict_cells)
+def random_model(
+    scratch: Path, framing: Framing, precision: str = "auto", recipe: str = "dfpn-m"
+) -> Path:
+    settings = load_recipe(recipe, [f"precision={precision}"])
+    detector = build_detector(settings.model, len(CLASSES))
+    _with_real_statistics(detector, detector.detect)
     blank = {"data_version": "", "run_key": "", "step": 0, "protocol": "coco", "metrics": {}}
-    card = ModelCard(classes=CLASSES, framing=framing, recipe=recipe, **blank)
+    card = ModelCard(classes=CLASSES, framing=framing, recipe=settings, **blank)
     write_model(
         Location.of(scratch / "model"), card, safetensors.torch.save(detector.state_dict()), [], {}
     )
     return scratch / "model"
 
 
-def _ours(folder: Path, files: list[Path], repeats: int = 2) -> float:
+def ours(folder: Path, files: list[Path], repeats: int = 2) -> float:
     predictor = dfpn_core.load(folder)
     predictor.predict(Image.new("RGB", (SIDE_PX, SIDE_PX)))
     return seconds(lambda: predictor.predict(files), repeats)
@@ -114,11 +119,11 @@ def _peer():
     return peer
 
 
-def _yolox(files: list[Path], square: bool, half: bool) -> float:
+def yolox(files: list[Path], square: bool, half: bool) -> float:
     peer = _peer()
 
     def work() -> None:
-        for photo in map(Image.open, files):
+        for photo in (Image.open(file).convert("RGB") for file in files):
             width, height = Framing(long_side_px=SIDE_PX).resized(*photo.size)
             peer.processor.config.test_size = (
                 (SIDE_PX, SIDE_PX) if square else (padded(height), padded(width))
@@ -127,6 +132,37 @@ def _yolox(files: list[Path], square: bool, half: bool) -> float:
                 peer([photo], threshold=0.3)
 
     return seconds(work, 2)
+
+
+def yolo11(files: list[Path], scratch: Path) -> float:
+    """In batches, and on a GPU in half precision."""
+    keep_ultralytics_offline(scratch)
+    from ultralytics import YOLO
+
+    model, half = YOLO("yolo11m.yaml"), {"quantize": 16} if torch.cuda.is_available() else {}
+    _with_real_statistics(model.model, lambda images: model.model(images / 255))
+    (scratch / "photos.txt").write_text("\n".join(map(str, files)))
+    settings = {"imgsz": SIDE_PX, "batch": 16, "conf": 0.3, "verbose": False, **half}
+    return seconds(lambda: model.predict(scratch / "photos.txt", **settings), 3)
+
+
+def faster_rcnn(files: list[Path]) -> float:
+    """In batches of eight, at our precision."""
+    compute = Compute.choose()
+    network = fasterrcnn_resnet50_fpn(
+        weights_backbone=None, num_classes=len(CLASSES) + 1, min_size=SIDE_PX, max_size=SIDE_PX
+    )
+    _with_real_statistics(network, lambda images: network.backbone(images / 255))
+    network.to(compute.device)
+
+    def work() -> None:
+        for first in range(0, len(files), 8):
+            photos = (decode_image(str(file), "RGB") for file in files[first : first + 8])
+            with torch.no_grad(), compute.autocast():
+                found = network([photo.to(compute.device) / 255 for photo in photos])
+            [one["boxes"].cpu() for one in found]
+
+    return seconds(work, 3)
 
 
 def _sahi(photo: Path) -> float:

@@ -25,12 +25,16 @@ from dfpn_core.training.schedule import Timeline
 from dfpn_core.training.team import Team
 
 BATCH, CROWD = peers.BATCH, 900
-LONG_RUN_STEPS, COMPILING_STEPS = 100_000, 40
+LONG_RUN_STEPS = 100_000
 FEWEST_STEPS = 6  # The first two were loaded before the clock started.
 # Whole images at 640, as the peers take them, with the default recipe's optimiser and averaging.
 DFPN_M = "dfpn-m", f"batch={BATCH}", "input={kind: letterbox, size_px: 640, zoom: [0.5, 1.5]}"
 CROWDED = *DFPN_M, "input.zoom=[1, 1]"
-DMFFPN = "dmffpn-r50", "batch=2", f"input={{kind: short_side, size_px: {peers.SHORT_SIDE_PX}}}"
+DMFFPN = (
+    "dmffpn-r50",
+    f"batch={BATCH // 2}",
+    f"input={{kind: short_side, size_px: {peers.SHORT_SIDE_PX}}}",
+)
 HEADER = "Trainer", "Images a second", "Ours is faster by"
 
 
@@ -39,7 +43,7 @@ def dfpn_m(arguments: Namespace, scratch: Path) -> None:
     index, folder = _prepared(arguments, scratch / "real", arguments.images)
     _compare(
         "DFPN-M",
-        apart(_epoch, index, scratch, DFPN_M)[0],
+        apart(epoch, index, scratch, DFPN_M)[0],
         {
             "Megvii's YOLOX-M": (peers.megvii, folder, False),
             "The same at our precision": (peers.megvii, folder, True),
@@ -52,7 +56,7 @@ def dfpn_m(arguments: Namespace, scratch: Path) -> None:
 def crowded(arguments: Namespace, scratch: Path) -> None:
     """The same with 900 boxes in every image; Megvii's cap of 120 is lifted, and mosaic is off."""
     index, folder = _prepared(arguments, scratch / "crowded", arguments.images // 8, CROWD)
-    ours = apart(_epoch, index, scratch, CROWDED)[0]
+    ours = apart(epoch, index, scratch, CROWDED)[0]
     peer_runs = {
         "Megvii's YOLOX-M": (peers.megvii, folder, False, CROWD),
         "The same at our precision": (peers.megvii, folder, True, CROWD),
@@ -78,7 +82,7 @@ def dmffpn(arguments: Namespace, scratch: Path) -> None:
         "torchvision's Faster R-CNN": (peers.faster_rcnn, folder, False),
         "The same at our precision": (peers.faster_rcnn, folder, True),
     }
-    _compare("DMFFPN", apart(_epoch, index, scratch, DMFFPN)[0], peer_runs)
+    _compare("DMFFPN", apart(epoch, index, scratch, DMFFPN)[0], peer_runs)
 
 
 def waiting(arguments: Namespace, scratch: Path) -> None:
@@ -87,7 +91,7 @@ def waiting(arguments: Namespace, scratch: Path) -> None:
     names = (
         name for name in built_in_names() if not load_recipe(name).search and "uavdt" not in name
     )
-    runs = ((name, apart(_epoch, index, scratch / name, (name,), 10)) for name in names)
+    runs = ((name, apart(epoch, index, scratch / name, (name,), 10)) for name in names)
     table(
         ["Recipe", "Images a second", "Waiting"],
         ((name, rate, f"{share:.1%}") for name, (rate, share) in runs),
@@ -113,8 +117,8 @@ def _data(index: Location, scratch: Path, recipe: tuple[str, ...]):
     ), settings
 
 
-def _epoch(
-    index: Location, scratch: Path, recipe: tuple[str, ...], longest_s: float = 1e9
+def epoch(
+    index: Location, scratch: Path, recipe: tuple[str, ...], longest_s: float = 1e9, steps: int = 0
 ) -> tuple[float, float]:
     """Images a second and the share spent waiting, after the steps that build the kernels."""
     keep_freed_memory()
@@ -123,14 +127,14 @@ def _epoch(
         build_detector(settings.model, len(data.dataset.classes)), settings, compute, Team()
     )
     timeline, waited = Timeline(settings, LONG_RUN_STEPS), 0.0
-    learner.compile(mode := compile_mode(settings, compute, timeline.steps, None))
+    learner.compile(compile_mode(settings, compute, timeline.steps, None))
     # Endless, so that the time holds as many loads as steps.
     feed = learner.feed(data, count())
-    for passes in islice(feed, COMPILING_STEPS if mode else 1):
+    for passes in islice(feed, peers.WARM_UP_STEPS):
         learner.step(0, timeline, passes)
     compute.synchronise()
     start = asked = time.perf_counter()
-    for step, passes in enumerate(islice(feed, data.order.steps_a_pass), start=1):
+    for step, passes in enumerate(islice(feed, steps or data.order.steps_a_pass), start=1):
         waited += time.perf_counter() - asked
         learner.step(step, timeline, passes)
         if (asked := time.perf_counter()) - start > longest_s and step >= FEWEST_STEPS:

@@ -7,7 +7,8 @@ from filelock import FileLock
 from dfpn.cli.main import main
 from dfpn_core.inference.export import export_onnx
 from dfpn_core.models.folder import ModelFolder
-from tests.support import finish, in_fp32, ingested, tiny_job
+from tests.support import in_fp32
+from tests.tiny import finish, ingested, tiny_job
 
 
 @pytest.fixture(scope="session")

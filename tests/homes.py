@@ -13,7 +13,7 @@ from dfpn_components.steps.register import register
 from dfpn_components.steps.report import report
 from dfpn_components.steps.train import train
 from dfpn_core.data.ingest.summary import DataSummary
-from tests.support import TINY
+from tests.tiny import TINY
 
 
 @dataclass

@@ -21,24 +21,14 @@ from dfpn_components.context import Context
 from dfpn_components.request import Request
 from dfpn_components.steps import ingest as ingest_step
 from dfpn_core.data.batches import Batch
-from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.formats import read_source
 from dfpn_core.data.ingest.options import IngestOptions
-from dfpn_core.data.ingest.run import Ingest
 from dfpn_core.data.listing import list_folder
 from dfpn_core.data.records import Labels, Record, StoredImage
 from dfpn_core.detections import Detections
-from dfpn_core.location import CacheSpace, Location
-from dfpn_core.models.folder import ModelFolder
-from dfpn_core.recipes import load_recipe
-from dfpn_core.training.job import TrainingJob
-from dfpn_core.training.loop import train
-from dfpn_core.training.team import Team
 from tests.servers import wait_until
 
 DFPN = str(Path(sys.executable).with_name("dfpn"))
-TINY = ("input.min_size_px=96", "batch=4", "steps=6")
-TINY_DMFFPN = (*TINY, "start=null", "batch=2", "steps=3", "model.pyramid_width=16")
 
 
 def labels(boxes=(), classes=None, difficult=None, crowd=None, ignored=(), undeclared=()):
@@ -129,34 +119,6 @@ def registry():
 
 def source_of(folder):
     return read_source(list_folder(folder))
-
-
-def ingested(sources, store, **options):
-    """The dataset from one folder or several, and what ingest said about it."""
-    listings = map(list_folder, sources if isinstance(sources, list) else [sources])
-    result = Ingest(Location.of(store), IngestOptions(**options))(list(listings))
-    return Dataset.open(result.uri), result
-
-
-def tiny_job(dataset, folder, *overrides, recipe=None, minutes=None, start=None):
-    return TrainingJob(
-        key="key",
-        dataset=dataset.location,
-        recipe=recipe or load_recipe("dfpn-n", [*TINY, *overrides]),
-        minutes=minutes,
-        start=start and Location.of(start),
-        folder=Location.of(folder),
-    )
-
-
-def steps_of(job):
-    return train(job, Team(), CacheSpace(Path(str(job.folder / "cache")), 10**8))
-
-
-def finish(job):
-    for _ in steps_of(job):
-        pass
-    return ModelFolder(Path(str(job.model_folder)))
 
 
 def write_project(folder, is_package):

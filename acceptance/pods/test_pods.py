@@ -18,7 +18,8 @@ from dfpn.graph.components import DEFAULT_IMAGE
 from dfpn_components.pod import SETTINGS
 from tests.pipelines.rehearsal import Rehearsal
 from tests.servers import wait_until
-from tests.support import TINY, dfpn_json
+from tests.support import dfpn_json
+from tests.tiny import TINY
 
 pytestmark = pytest.mark.skipif(not shutil.which("buildah"), reason="needs buildah")
 

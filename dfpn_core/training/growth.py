@@ -4,8 +4,8 @@ import math
 
 from dfpn_core.recipe import OptimiserSettings, Recipe
 
-# The largest batch that wastes no samples grows about as the root of a run's length (Zhang et
-# al., 2025). So a batch that has grown g times must leave g times these steps.
+# The largest batch that wastes no samples grows about as the root of a run's length.
+# So a batch that has grown g times must leave g times these steps.
 _STEPS_A_GROWTH = 500
 
 
@@ -20,7 +20,7 @@ def growth_for(steps: int, workers: int) -> int:
 
 
 def scaled_optimiser(recipe: Recipe) -> OptimiserSettings:
-    """SGD's rate grows with the batch, and the others' with its root (Malladi et al., 2022).
+    """SGD's rate grows with the batch, and the others' with its root.
 
     Their decay takes the other root, so that weights shrink as much for each sample.
     """

@@ -6,7 +6,8 @@ import os
 import pytest
 import torch
 
-from tests.support import TINY, sets
+from tests.support import sets
+from tests.tiny import TINY
 
 
 @pytest.fixture(autouse=True)

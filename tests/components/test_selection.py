@@ -18,7 +18,8 @@ from dfpn_core.recipes import load_recipe
 from dfpn_core.training.team import Team
 from dfpn_core.training.validation import Validator
 from tests.homes import Steps
-from tests.support import TINY, detections, finish, ingest, sets, tiny_job
+from tests.support import detections, ingest, sets
+from tests.tiny import TINY, finish, tiny_job
 
 
 @pytest.fixture

@@ -11,10 +11,10 @@ from tests.infra.documents import ROOT, output
 from tests.servers import Server, free_port, tool
 
 
-@pytest.fixture(scope="session", params=["cpu", "gpu", "gpu with minio"])
+@pytest.fixture(scope="session", params=["cpu", "gpu", "gpu with minio", "gpu-8"])
 def manifests(request, tmp_path_factory):
     folder = shutil.copytree(ROOT / "infra/kubernetes", tmp_path_factory.mktemp("infra") / "k")
-    overlay = folder / "overlays" / request.param[:3]
+    overlay = folder / "overlays" / request.param.split()[0]
     if "minio" in request.param:
         text = (overlay / "kustomization.yaml").read_text()
         (overlay / "kustomization.yaml").write_text(

@@ -9,7 +9,8 @@ import dfpn_core
 from dfpn_core.data.scenes import write_scenes
 from tests.pipelines.rehearsal import Rehearsal
 from tests.servers import mlflow_server, postgres, wait_until
-from tests.support import TINY, TINY_DMFFPN, Command, dfpn, dfpn_json, sets, write_image, write_voc
+from tests.support import Command, dfpn, dfpn_json, sets, write_image, write_voc
+from tests.tiny import TINY, TINY_DMFFPN
 
 pytestmark = pytest.mark.slow
 

@@ -11,7 +11,8 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from tests import real_sets
-from tests.support import TINY, sets
+from tests.support import sets
+from tests.tiny import TINY
 
 
 def test_ingest(call, scenes):

@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from tests.nodes import two_nodes
-from tests.support import TINY, Command, dfpn, sets
+from tests.support import Command, dfpn, sets
+from tests.tiny import TINY
 
 pytestmark = pytest.mark.slow
 

@@ -13,7 +13,8 @@ import pytest
 
 import dfpn
 from tests.infra.documents import ROOT
-from tests.support import TINY, dfpn_json, sets
+from tests.support import dfpn_json, sets
+from tests.tiny import TINY
 
 pytestmark = pytest.mark.slow
 SHORT = shlex.join(sets(*TINY, "steps=100", "batch=8"))

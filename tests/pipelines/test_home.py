@@ -20,7 +20,8 @@ from dfpn_core.errors import DamagedError
 from dfpn_core.location import Location
 from tests import harms
 from tests.homes import barely_from, week
-from tests.support import DFPN, TINY, dfpn, ingest, registry, sets
+from tests.support import DFPN, dfpn, ingest, registry, sets
+from tests.tiny import TINY
 
 pytestmark = pytest.mark.slow
 CHAMPION = "models:/dfpn@champion"

@@ -12,7 +12,8 @@ from PIL import Image, ImageDraw
 import dfpn_core
 from dfpn_core.inference.video import read_video
 from dfpn_core.location import Location
-from tests.support import finish, ingested, tiny_job, write_voc
+from tests.support import write_voc
+from tests.tiny import finish, ingested, tiny_job
 
 
 def write_video(file, frames):

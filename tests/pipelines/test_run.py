@@ -16,16 +16,8 @@ from dfpn_core.recipes import as_yaml, load_recipe
 from dfpn_core.threads import usable_cores
 from tests.infra.documents import ROOT
 from tests.servers import wait_until
-from tests.support import (
-    TINY,
-    TINY_DMFFPN,
-    Command,
-    dfpn,
-    dfpn_json,
-    processes_of,
-    sets,
-    write_project,
-)
+from tests.support import Command, dfpn, dfpn_json, processes_of, sets, write_project
+from tests.tiny import TINY, TINY_DMFFPN
 
 pytestmark = pytest.mark.slow
 two_cores = pytest.mark.skipif(usable_cores() < 2, reason="two workers need two cores")

@@ -20,7 +20,8 @@ from dfpn_core.errors import UserError
 from dfpn_core.recipes import load_recipe
 from tests.harms import zero
 from tests.servers import serving
-from tests.support import TINY, dfpn, ingest, sets, write_image, write_voc
+from tests.support import dfpn, ingest, sets, write_image, write_voc
+from tests.tiny import TINY
 
 ESCAPE = "\x1b]0;title\x07\x9b2J"
 

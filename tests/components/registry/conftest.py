@@ -8,7 +8,7 @@ import dfpn
 from dfpn_components.registry import champions
 from tests.homes import Steps, barely_from
 from tests.servers import mlflow_server
-from tests.support import TINY
+from tests.tiny import TINY
 
 SCRIPT = "<script>alert(1)</script>"
 

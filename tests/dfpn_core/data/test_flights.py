@@ -19,7 +19,8 @@ from dfpn_core.data.splits import held_out_images, selection_images
 from dfpn_core.errors import UserError
 from tests import real_sets
 from tests.dfpn_core.data import exports
-from tests.support import ingested, record, write_image, write_voc
+from tests.support import record, write_image, write_voc
+from tests.tiny import ingested
 
 CAR = "car", 1, 1, 9, 9
 

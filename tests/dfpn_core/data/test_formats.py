@@ -10,7 +10,8 @@ from dfpn_core.data.formats import visdrone
 from dfpn_core.errors import UserError
 from tests.dfpn_core.data import exports
 from tests.dfpn_core.data.exports import CLASSES, WRITERS, write
-from tests.support import ingested, source_of, write_image, write_voc
+from tests.support import source_of, write_image, write_voc
+from tests.tiny import ingested
 
 EVERY_WRITER = pytest.mark.parametrize("writer", WRITERS, ids=lambda writer: writer.__name__)
 SMALL_SET = {

@@ -19,7 +19,8 @@ from dfpn_core.errors import UserError
 from dfpn_core.location import Location
 from tests import real_sets
 from tests.dfpn_core.data import exports
-from tests.support import ingested, write_image, write_voc
+from tests.support import write_image, write_voc
+from tests.tiny import ingested
 
 
 @pytest.fixture

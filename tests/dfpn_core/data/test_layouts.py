@@ -9,7 +9,8 @@ from dfpn_core.data.listing import list_folder
 from dfpn_core.errors import UserError
 from tests.dfpn_core.data import exports
 from tests.dfpn_core.data.exports import write
-from tests.support import ingested, source_of, write_image, write_voc
+from tests.support import source_of, write_image, write_voc
+from tests.tiny import ingested
 
 
 def splits_of(source):

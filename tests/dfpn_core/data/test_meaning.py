@@ -9,7 +9,8 @@ from PIL import Image
 from dfpn_core.errors import UserError
 from tests.dfpn_core.data import exports
 from tests.dfpn_core.data.exports import image, write
-from tests.support import ingested, write_image, write_voc
+from tests.support import write_image, write_voc
+from tests.tiny import ingested
 
 BOX = [8, 8, 24, 16]  # On 64x32 pixels, so 0.25 0.375 0.25 0.25 for YOLO.
 YOLO = "0 0.25 0.375 0.25 0.25"

@@ -22,7 +22,8 @@ from dfpn_core.location import CacheSpace
 from dfpn_core.recipes import load_recipe
 from dfpn_core.threads import map_ahead
 from tests.harms import cut, zero
-from tests.support import TINY, ingested, labels, record
+from tests.support import labels, record
+from tests.tiny import TINY, ingested
 
 CROPS = load_recipe("dfpn-n", ["input.min_size_px=192", "input.max_size_px=384"]).input
 NATIVE = Framing(scale=1, crop_px=192)

@@ -10,7 +10,8 @@ from dfpn_core.evaluation.gate import Contestant, GateSettings, is_learnt, judge
 from dfpn_core.evaluation.protocols import match_under, score
 from dfpn_core.evaluation.unseen import unseen_images
 from dfpn_core.models.folder import SeenImage
-from tests.support import detections, finish, ingested, record, tiny_job
+from tests.support import detections, record
+from tests.tiny import finish, ingested, tiny_job
 
 NAMES = "car", "van", "boat"
 BOXES = np.array([(20 * n, 0, 20 * n + 10, 10) for n in range(9)])

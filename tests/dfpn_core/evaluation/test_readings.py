@@ -10,7 +10,7 @@ from dfpn_core.evaluation.result_files import read_detections, write_detections
 from dfpn_core.location import Location
 from tests.dfpn_core.data import exports
 from tests.dfpn_core.data.exports import CLASSES, write
-from tests.support import ingested
+from tests.tiny import ingested
 
 # The files are numbered, but not as their ids are. No object is of the first class.
 VAL = {

@@ -13,7 +13,8 @@ import dfpn_core
 from dfpn_core.errors import UserError
 from dfpn_core.inference import export
 from dfpn_core.recipes import load_recipe
-from tests.support import TINY_DMFFPN, assert_same_boxes, finish, in_fp32, tiny_job
+from tests.support import assert_same_boxes, in_fp32
+from tests.tiny import TINY_DMFFPN, finish, tiny_job
 
 pytestmark = pytest.mark.slow
 

@@ -14,7 +14,8 @@ from dfpn_core.models.starts.reading import read_start
 from dfpn_core.models.starts.transfer import load_start
 from dfpn_core.recipes import load_recipe
 from dfpn_core.training.job import run_key
-from tests.support import TINY_DMFFPN, finish, ingested, tiny_job, write_image, write_voc
+from tests.support import write_image, write_voc
+from tests.tiny import TINY_DMFFPN, finish, ingested, tiny_job
 
 
 def started(settings, classes, path):

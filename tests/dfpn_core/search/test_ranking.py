@@ -8,7 +8,7 @@ from dfpn_core.recipes import load_recipe
 from dfpn_core.search.ranking import rank
 from dfpn_core.search.trial import Report, Trial
 from tests.dfpn_core.evaluation.test_gate import NAMES, contestant, images
-from tests.support import tiny_job
+from tests.tiny import tiny_job
 
 
 def ranking(folder, recalls, count=60):

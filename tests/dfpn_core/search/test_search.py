@@ -6,7 +6,7 @@ from dfpn_core.recipes import load_recipe
 from dfpn_core.search.space import Space
 from dfpn_core.search.trial import Trial, train_trial
 from dfpn_core.training.team import Team
-from tests.support import finish, tiny_job
+from tests.tiny import finish, tiny_job
 
 TEN = "epochs=10", "steps=10"
 

@@ -13,7 +13,7 @@ from dfpn_core.training.growth import growth_for, may_grow, scaled_optimiser
 from dfpn_core.training.loop import Run, train
 from dfpn_core.training.norms import fit_norms
 from dfpn_core.training.team import Team
-from tests.support import finish, tiny_job
+from tests.tiny import finish, tiny_job
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,9 @@
-"""What can be shown of the GPU path without a GPU, and `pytest -m gpu` for when there is one."""
+"""What can be shown of the GPU path without a GPU."""
 
-import numpy as np
 import pytest
 import torch
 
-import dfpn_core
 from dfpn_core.data.batches import TrainingData
-from dfpn_core.device import Compute
 from dfpn_core.errors import UserError
 from dfpn_core.inference.torch_network import TorchNetwork
 from dfpn_core.location import CacheSpace
@@ -14,28 +11,12 @@ from dfpn_core.models.dfpn.detector import DFPN
 from dfpn_core.recipe import DetectionSettings
 from dfpn_core.recipes import load_recipe
 from dfpn_core.training.compiling import forget_other_networks
-from dfpn_core.training.learner import Learner
 from dfpn_core.training.memory import largest_pass
 from dfpn_core.training.schedule import Timeline
 from dfpn_core.training.setup import Setup
-from dfpn_core.training.starting import starting_detector
 from dfpn_core.training.team import Team
 from tests.host_waits import host_waits
-from tests.support import TINY, TINY_DMFFPN, finish, tiny_job
-
-CPU = Compute(torch.device("cpu"), torch.float32)
-gpu = pytest.mark.gpu
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-
-
-def learner_and_data(dataset, folder, compute, *overrides, recipe="dfpn-n"):
-    settings = load_recipe(recipe, overrides)
-    learner = Learner(starting_detector(settings, dataset.classes, None), settings, compute, Team())
-    return (
-        learner,
-        TrainingData(dataset, settings, CacheSpace(folder, 0)),
-        Timeline(settings, settings.steps),
-    )
+from tests.tiny import CPU, TINY, TINY_DMFFPN, finish, learner_and_data, tiny_job
 
 
 @pytest.fixture
@@ -118,58 +99,3 @@ def test_a_pass_is_halved_until_it_fits(dataset, tmp_path, monkeypatch, room, fi
     else:
         with pytest.raises(UserError, match="One image does not fit"):
             largest_pass(24, recipe, data, CPU)
-
-
-@gpu
-@needs_gpu
-@pytest.mark.parametrize("mode", [None, "default", "reduce-overhead"])
-def test_steps_on_the_gpu_give_the_cpus_losses(dataset, tmp_path, monkeypatch, mode):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    losses = []
-    for compute, how in (CPU, None), (Compute.choose("fp32"), mode):
-        learner, data, timeline = learner_and_data(
-            dataset,
-            tmp_path,
-            compute,
-            *TINY,
-            "optimiser={kind: sgd, rate: 1.0e-5, weight_decay: 0}",
-        )
-        learner.compile(how)
-        losses.append(
-            [
-                learner.step(n, timeline, one)["loss"].item()
-                for n, one in enumerate(learner.feed(data, range(5)))
-            ]
-        )
-    assert losses[1] == pytest.approx(losses[0], rel=0.02)
-
-
-@gpu
-@needs_gpu
-def test_dfpns_step_never_waits_for_the_gpu(dataset, tmp_path):
-    learner, data, timeline = learner_and_data(dataset, tmp_path, Compute.choose("bf16"), *TINY)
-    first, second = learner.feed(data, range(2))
-    learner.step(0, timeline, first)
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        loss = learner.step(1, timeline, second)["loss"]
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert loss.isfinite()
-
-
-@gpu
-@needs_gpu
-@pytest.mark.parametrize(("recipe", "settings"), [("dfpn-n", TINY), ("dmffpn-r18", TINY_DMFFPN)])
-def test_a_model_from_the_gpu_finds_the_same_on_the_cpu(
-    dataset, scenes, tmp_path, monkeypatch, recipe, settings
-):
-    model = finish(
-        tiny_job(dataset, tmp_path, recipe=load_recipe(recipe, [*settings, "steps=200", "batch=8"]))
-    )
-    (on_gpu,) = dfpn_core.load(model.path).predict(scenes / "val/scene-val-0000.jpg")
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    (on_cpu,) = dfpn_core.load(model.path).predict(
-        scenes / "val/scene-val-0000.jpg", min_score=0.01
-    )
-    assert np.abs(on_gpu.boxes[:3, None] - on_cpu.boxes).max(axis=2).min(axis=1).max() < 2

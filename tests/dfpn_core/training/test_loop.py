@@ -24,7 +24,7 @@ from dfpn_core.training.schedule import Timeline
 from dfpn_core.training.team import Team
 from dfpn_core.training.validation import Validation
 from tests import harms
-from tests.support import TINY, TINY_DMFFPN, finish, steps_of, tiny_job
+from tests.tiny import TINY, TINY_DMFFPN, finish, steps_of, tiny_job
 
 on_cpu = pytest.mark.skipif(torch.cuda.is_available(), reason="bit-for-bit holds on a CPU")
 

@@ -3,56 +3,17 @@
 from types import SimpleNamespace
 
 import pytest
-import torch
-from torch import distributed, multiprocessing
 
-from dfpn_core.data.batches import TrainingData
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.shards import Shards
-from dfpn_core.device import Compute
 from dfpn_core.location import CacheSpace
-from dfpn_core.models.build import build_detector
 from dfpn_core.recipes import load_recipe
 from dfpn_core.training.learner import Learner
 from dfpn_core.training.loop import Run, train
-from dfpn_core.training.schedule import Timeline
 from dfpn_core.training.team import Team
-from tests.support import TINY, TINY_DMFFPN, ingested, tiny_job, write_image, write_voc
-
-RECIPES = {
-    "dfpn-n": (*TINY, "level_supervision.onset_epoch=0"),
-    "dmffpn-r18": (*TINY_DMFFPN, "batch=4"),
-}
-
-
-def on_team(size, folder, work, *arguments):
-    """What `work(team, folder, *arguments)` returns on each worker."""
-    multiprocessing.start_processes(_member, (size, folder, work, arguments), size)
-    return [torch.load(folder / f"{rank}.pt") for rank in range(size)]
-
-
-def _member(rank, size, folder, work, arguments):
-    torch.set_num_threads(1)
-    store = distributed.FileStore(str(folder / "meeting"), size)
-    distributed.init_process_group("gloo", store=store, rank=rank, world_size=size)
-    torch.save(work(Team(distributed.group.WORLD), folder, *arguments), folder / f"{rank}.pt")
-    distributed.destroy_process_group()
-
-
-def gradients(team, folder, index):
-    found = {}
-    for name, settings in RECIPES.items():
-        recipe = load_recipe(name, [*settings, "precision=fp32", "batch=8"])
-        torch.manual_seed(0)
-        learner = Learner(build_detector(recipe.model, 3), recipe, Compute.choose("fp32"), team)
-        (passes,) = learner.feed(
-            TrainingData(Dataset.open(index), recipe, CacheSpace(folder, 0)), [3]
-        )
-        figures = learner.step(3, Timeline(recipe, 6), passes)
-        found[name] = [parameter.grad for parameter in learner.detector.parameters()]
-        found[name, "statistics"] = list(learner.detector.buffers())
-        found[name, "level weights"] = [value for key, value in figures.items() if "level" in key]
-    return found
+from tests.support import write_image, write_voc
+from tests.teams import RECIPES, assert_same_gradients, gradients, on_team
+from tests.tiny import ingested, tiny_job
 
 
 @pytest.mark.slow
@@ -61,11 +22,7 @@ def test_workers_give_one_workers_gradient_and_statistics(dataset, tmp_path, wor
     alone = gradients(Team(), tmp_path, dataset.location)
     assert all(max(gradient.abs().max() for gradient in alone[name]) > 0.01 for name in RECIPES)
     for together in on_team(workers, tmp_path, gradients, dataset.location):
-        for key, expected in alone.items():
-            found, expected = (
-                torch.cat([t.flatten() for t in ts]) for ts in (together[key], expected)
-            )
-            assert (found - expected).norm() < 1e-3 * expected.norm(), key
+        assert_same_gradients(together, alone)
 
 
 def train_both(team, folder, index):
