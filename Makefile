@@ -69,4 +69,4 @@ gpu-bundle: install
 
 # With the machine's own Python and torch. Choose with, for example: STAGES='tests accuracy'
 gpu-check:
-	$(PYTHON) -m benchmarks.gpu_check $(STAGES) --out '$(or $(OUT),.)/gpu-check.json'
+	$(PYTHON) -m benchmarks.gpu_check $(STAGES) $(MINUTES:%=--minutes %) --out '$(or $(OUT),.)/gpu-check.json'

@@ -17,7 +17,7 @@ from dfpn_core.device import Compute
 from dfpn_core.threads import usable_cores
 
 BATCH, WARM_UP_STEPS = (16, 10) if torch.cuda.is_available() else (4, 1)
-SHORT_SIDE_PX, CLASSES = 512, 10
+SHORT_SIDE_PX = 512
 _WITH_ONE_MORE_CORE = f"""
 import os, runpy, sys
 os.cpu_count = lambda: {usable_cores() + 1}
@@ -28,6 +28,10 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 
 def _precision(half: bool):
     return Compute.choose().autocast() if half else nullcontext()
+
+
+def _class_count(folder: Path) -> int:
+    return len(json.loads((folder / "data.yaml").read_text())["names"])
 
 
 def _rate(step, batches, count: int, batch: int) -> float:
@@ -41,7 +45,7 @@ def _megvii(folder: Path, boxes: int | None):
     from yolox.config import YoloxConfig
 
     config = YoloxConfig.get_named_config("yolox_m")
-    config.num_classes = CLASSES
+    config.num_classes = _class_count(folder)
     config.data_num_workers = min(config.data_num_workers, usable_cores())
     config.data_dir = str(folder)
     config.train_ann = "train.json"
@@ -178,7 +182,7 @@ def faster_rcnn(folder: Path, half: bool, steps: int = 0) -> float:
     )
     device = Compute.choose().device
     network = models.detection.fasterrcnn_resnet50_fpn(
-        weights_backbone=None, num_classes=CLASSES + 1, min_size=SHORT_SIDE_PX
+        weights_backbone=None, num_classes=_class_count(folder) + 1, min_size=SHORT_SIDE_PX
     ).to(device)
     optimiser = torch.optim.SGD(network.parameters(), 1e-4, momentum=0.9)
 

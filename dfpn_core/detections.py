@@ -3,8 +3,8 @@
 import base64
 import io
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import GetPydanticSchema
@@ -45,8 +45,10 @@ class Detections:
     def __len__(self) -> int:
         return len(self.scores)
 
-    def __getitem__(self, rows: Flags | Integers | slice) -> "Detections":
-        return Detections(self.boxes[rows], self.scores[rows], self.labels[rows], self.classes)
+    def __getitem__(self, rows: Flags | Integers | slice | int) -> Self:
+        """A number gives one row, still as a table."""
+        at = [rows] if isinstance(rows, int | np.integer) else rows
+        return replace(self, boxes=self.boxes[at], scores=self.scores[at], labels=self.labels[at])
 
     @property
     def names(self) -> list[str]:

@@ -50,12 +50,17 @@ class Location(RootModel[str]):
     @classmethod
     def of(cls, place: str | os.PathLike[str]) -> "Location":
         """From a path as a user types it, or an `s3://` URL."""
-        text = os.path.expanduser(place)  # noqa: PTH111 - Path would fold a URL's slashes.
+        text = os.path.expanduser(str(place))  # noqa: PTH111 - Path would fold a URL's slashes.
         if (scheme := re.match(r"\w+://", text)) and scheme[0] != S3_SCHEME:
             raise UserError(f"A {scheme[0]} address cannot be used here. Give a path or s3://.")
         return cls(text)
 
     def __str__(self) -> str:
+        return self.root
+
+    def __fspath__(self) -> str:
+        if self.is_remote:
+            raise UserError(f"{self} is not on this machine. Give its text, from str().")
         return self.root
 
     def __truediv__(self, name: str) -> "Location":

@@ -29,9 +29,12 @@ STAGES = {
     "faster_rcnn_training": 60,
     "prediction": 90,
     "accuracy": 120,
+    "dfpn_training_searched": 60,
     "dfpn_training_compiled": 300,
     "tests_compiled": 300,
 }
+_MINUTES = 9.5
+_NO_TIME = {"skipped": "No time was left. Give more MINUTES, or name it in STAGES."}
 
 
 def install_missing(site: Path) -> None:
@@ -47,9 +50,10 @@ def install_missing(site: Path) -> None:
         sys.exit(f"The wheels do not suit this machine. Pack them with GPU_PYTHON={version}.")
 
 
-def run_stage(name: str, scratch: Path, limit_s: float) -> dict:
+def run_stage(name: str, scratch: Path, own_limit_s: float, limit_s: float) -> dict:
+    """`limit_s` is what is left for all stages. Running out of that is no fault of the machine."""
     if limit_s <= 0:
-        return {"ok": False, "error": "No time was left. Raise --minutes, or name this stage."}
+        return _NO_TIME
     began, log, result = time.monotonic(), scratch / f"{name}.log", scratch / f"{name}.json"
     path = os.pathsep.join(map(str, [BUNDLE.parent, scratch / "site"]))
     process = subprocess.Popen(
@@ -61,21 +65,26 @@ def run_stage(name: str, scratch: Path, limit_s: float) -> dict:
         start_new_session=True,
     )
     try:
-        error = process.wait(limit_s) and log.read_text(errors="replace")[-3000:] + "It failed."
+        error = (
+            process.wait(min(own_limit_s, limit_s))
+            and log.read_text(errors="replace")[-3000:] + "It failed."
+        )
     except subprocess.TimeoutExpired:
-        error = f"It was stopped after {limit_s:.0f} s."
+        if limit_s < own_limit_s:
+            return _NO_TIME
+        error = f"It was stopped after {own_limit_s:.0f} s."
     finally:
         with suppress(ProcessLookupError):  # With its loaders and compilers.
             os.killpg(process.pid, signal.SIGKILL)
     ending = {"error": error} if error else json.loads(result.read_text())
-    return {"ok": not error, "seconds": round(time.monotonic() - began), **ending}
+    return {"seconds": round(time.monotonic() - began), **ending}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.gpu_check", description=__doc__)
     parser.add_argument("stages", nargs="*", help=f"by default all: {', '.join(STAGES)}")
     parser.add_argument("--out", type=Path, default=Path("gpu-check.json"))
-    parser.add_argument("--minutes", type=float, default=9.5, help="for all stages")
+    parser.add_argument("--minutes", type=float, default=_MINUTES, help="for all stages")
     arguments = parser.parse_args()
     if unknown := set(arguments.stages) - set(STAGES):
         parser.error(f"there is no stage {', '.join(unknown)}")
@@ -86,11 +95,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         install_missing(Path(scratch, "site"))
         for name in (name for name in STAGES if name in chosen):
-            limit_s = min(STAGES[name] * arguments.minutes / 9.5, deadline - time.monotonic())
-            results[name] = run_stage(name, Path(scratch), limit_s)
+            limits_s = STAGES[name] * arguments.minutes / _MINUTES, deadline - time.monotonic()
+            results[name] = run_stage(name, Path(scratch), *limits_s)
             arguments.out.write_text(json.dumps(results, indent=2))
             print(name, json.dumps(results[name]), flush=True)
-    sys.exit(not all(result["ok"] for result in results.values()))
+    if failed := [name for name, result in results.items() if "error" in result]:
+        sys.exit(f"Failed: {', '.join(failed)}.")
+    gpus = results["machine"].get("gpus")
+    print(f"Passed on {', '.join(gpus)}." if gpus else "It ran on the CPU. NO GPU WAS CHECKED.")
 
 
 if __name__ == "__main__":

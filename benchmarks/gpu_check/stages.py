@@ -5,6 +5,7 @@ Without a GPU they are so short that they show only that they run.
 
 import json
 import platform
+import shutil
 import subprocess
 import sys
 from importlib.metadata import version
@@ -34,6 +35,8 @@ _NO_GPU = {"skipped": "There is no GPU."}
 
 def machine(_: Path) -> dict:
     gpus = list(map(torch.cuda.get_device_name, range(torch.cuda.device_count())))
+    if not gpus and shutil.which("nvidia-smi"):
+        sys.exit("NVIDIA's driver is here, but torch sees no GPU.")
     versions = {name: version(name) for name in ("torch", "torchvision", "timm", "pyarrow")}
     own = {"cores": usable_cores(), "precision": str(Compute.choose().dtype)}
     return {"gpus": gpus, **own, "python": platform.python_version(), **versions}
@@ -56,26 +59,28 @@ def tests_compiled(_: Path) -> dict:
 
 def _pytest(which: str) -> dict:
     folder = BUNDLE.parent / "tests/gpu"
-    options = "-q", "--tb=short", "-p", "no:cacheprovider", f"--confcutdir={folder}", "-k", which
+    options = "-qrs", "--tb=short", "-p", "no:cacheprovider", f"--confcutdir={folder}", "-k", which
     process = subprocess.run(
         [sys.executable, "-m", "pytest", folder, *options], stdout=subprocess.PIPE, text=True
     )
     print(process.stdout)
     process.check_returncode()
-    return {"summary": process.stdout.splitlines()[-1]}
+    *lines, summary = process.stdout.splitlines()
+    return {"summary": summary, "skips": [line for line in lines if line.startswith("SKIPPED")]}
 
 
-def dfpn_training(scratch: Path, how: str = "never") -> dict:
-    """Also with cuDNN's search for the fastest kernels, which training leaves off."""
-    figures = _ours(scratch, *training.DFPN_M, f"compile={how}")
-    if ON_GPU and how == "never":
-        torch.backends.cudnn.benchmark = True
-        figures["with_cudnn_benchmark"] = _ours(scratch, *training.DFPN_M, "compile=never")
-    return figures
+def dfpn_training(scratch: Path) -> dict:
+    return _ours(scratch, *training.DFPN_M, "compile=never")
+
+
+def dfpn_training_searched(scratch: Path) -> dict:
+    """With cuDNN's search for the fastest kernels, which training leaves off."""
+    torch.backends.cudnn.benchmark = True
+    return dfpn_training(scratch) if ON_GPU else _NO_GPU
 
 
 def dfpn_training_compiled(scratch: Path) -> dict:
-    return dfpn_training(scratch, "always") if ON_GPU else _NO_GPU
+    return _ours(scratch, *training.DFPN_M, "compile=always") if ON_GPU else _NO_GPU
 
 
 def dmffpn_training(scratch: Path) -> dict:

@@ -12,6 +12,7 @@ from PIL import Image
 from dfpn_core.data.framing import Framing, padded
 from dfpn_core.data.images import PADDING_GREY, Pixels, resize
 from dfpn_core.detections import Detections
+from dfpn_core.errors import UserError
 from dfpn_core.inference.drawing import draw
 from dfpn_core.inference.inputs import ImageLike, to_pixels
 from dfpn_core.inference.network import Network
@@ -23,6 +24,7 @@ from dfpn_core.threads import map_ahead
 T = TypeVar("T")
 
 DECODED_BYTES_AHEAD = 2**28
+_MOST_IMAGES = 32  # In a batch. DMFFPN's memory also follows their number.
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,8 @@ class Predictor:
         Returns:
             One `Prediction` for each image.
         """
+        if min_score is not None and not 0 <= min_score <= 1:
+            raise UserError(f"min_score must be from 0 to 1, not {min_score}.")
         if isinstance(images, np.ndarray):
             images = list(images) if images.ndim == 4 else [images]
         elif isinstance(images, str | bytes | bytearray) or not isinstance(images, Iterable):
@@ -145,7 +149,7 @@ class Predictor:
 
     def _batches(self, items: Iterable[T], pixels: Callable[[T], Pixels]) -> Iterator[list[T]]:
         for (height, width, _), alike in groupby(items, lambda item: pixels(item).shape):
-            size = max(1, self.network.pixels_a_batch // (height * width))
+            size = min(max(1, self.network.pixels_a_batch // (height * width)), _MOST_IMAGES)
             while batch := list(islice(alike, size)):
                 yield batch
 

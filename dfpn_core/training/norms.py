@@ -18,13 +18,14 @@ def fit_norms(network: nn.Module, recipe: Recipe, team: Team) -> None:
     together = recipe.global_batch // passes_a_step(recipe, team.size)
     are_few = together < min(recipe.batch, _BETTER_THAN_FIXED)
     are_joined = team.size > 1 and together // team.size < min(recipe.batch, _ENOUGH_ALONE)
+    has_images = bool(team.share(recipe)[0])  # Or else its pass only keeps it in step.
     for name, norm in list(network.named_modules()):
         if type(norm) is not nn.BatchNorm2d:
             continue
         if are_few and norm.get_buffer("running_var").ne(1).any():
             network.set_submodule(name, _FixedNorm(norm).eval())
         elif are_joined:
-            network.set_submodule(name, _TeamNorm(norm, team))
+            network.set_submodule(name, _TeamNorm(norm, team, has_images))
 
 
 class _Replacement(nn.BatchNorm2d):
@@ -47,9 +48,9 @@ class _FixedNorm(_Replacement):
 class _TeamNorm(_Replacement):
     """torch's `SyncBatchNorm` needs a GPU, and makes the host wait at every layer."""
 
-    def __init__(self, norm: nn.BatchNorm2d, team: Team) -> None:
+    def __init__(self, norm: nn.BatchNorm2d, team: Team, counts: bool) -> None:
         super().__init__(norm)
-        self._team = team
+        self._team, self._counts = team, counts
 
     def forward(self, x: Tensor) -> Tensor:
         if not self.training:
@@ -58,7 +59,8 @@ class _TeamNorm(_Replacement):
             own_variance, own_mean = torch.var_mean(x.float(), _OVER_PIXELS, correction=0)
             own = own_mean.double()
             moments = torch.stack([torch.ones_like(own), own, own_variance + own**2])
-            count, first, second = self._team.sum(moments * (x.numel() // x.shape[1]))
+            pixels = x.numel() // x.shape[1] if self._counts else 0
+            count, first, second = self._team.sum(moments * pixels)
             mean, variance = (
                 (first / count).float(),
                 (second / count - (first / count) ** 2).float(),
@@ -68,6 +70,8 @@ class _TeamNorm(_Replacement):
             self.running_mean.lerp_(mean, share)
             self.running_var.lerp_(variance * (count / (count - 1).clamp(min=1)).float(), share)
         statistics = mean, (variance + self.eps).rsqrt(), count.float()
+        if not self._counts:  # The others' gradients must not flow into this worker's layers.
+            x = x.detach() + 0 * x
         normalised: Tensor = _Normalise.apply(x, self.weight, self.bias, *statistics, self._team)
         return normalised
 

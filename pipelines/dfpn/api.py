@@ -7,7 +7,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import dfpn_core
-from dfpn.arguments import Data, Model, Overrides, Place, Recipes, model_reference, request_of
+from dfpn.arguments import (
+    Data,
+    Model,
+    Overrides,
+    Place,
+    Recipes,
+    model_reference,
+    one_recipe,
+    request_of,
+)
 from dfpn.light import needs_whole_install, require_whole_install
 from dfpn.session import session
 from dfpn_core import DEFAULT_FLOOR, DEFAULT_MARGIN
@@ -73,7 +82,7 @@ def run(
     if data is None:
         request = demo_request(recipe, overrides, minutes, **given)
     else:
-        request = request_of(data, recipe, overrides, minutes, **given)
+        request = request_of(data, recipe or None, overrides, minutes, **given)
     with session(progress) as context:
         if data is None:
             context.events.note(DEMO_NOTE)
@@ -138,7 +147,7 @@ def train(
     from dfpn_components.steps import ingest, train
 
     options = {"workers": workers, "fresh": fresh, "reading": reading}
-    request = request_of(data, recipe and os.fspath(recipe), overrides, minutes, **options)
+    request = request_of(data, one_recipe(recipe), overrides, minutes, **options)
     with session(progress) as context:
         return train.train(context, ingest.ingest(context, request), request.recipes[0], request)
 
@@ -175,7 +184,7 @@ def tune(
     from dfpn_core.search.space import with_search
 
     options = {"workers": workers, "fresh": fresh, "name": name, "reading": reading}
-    request = request_of(data, recipe and os.fspath(recipe), overrides, minutes, **options)
+    request = request_of(data, one_recipe(recipe), overrides, minutes, **options)
     searching = with_search(load_recipe(request.recipes[0], request.overrides)).model_dump_json()
     request.overrides = []
     results = output_folder(Location.of(out)) if out else None

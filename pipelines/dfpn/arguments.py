@@ -6,6 +6,7 @@ import json
 import math
 import os
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from dfpn_core.errors import UserError
@@ -40,7 +41,7 @@ def request_of(
         raise UserError("Give at least one source of labelled images.")
     recipes = list(dict.fromkeys(map(str, _listed(default_recipe() if recipe is None else recipe))))
     changes = as_assignments(overrides)
-    if minutes is not None and not 0 < minutes < math.inf:
+    if minutes is not None and not (isinstance(minutes, Real) and 0 < minutes < math.inf):
         raise UserError("--minutes must be a number above 0.")
     if minutes is not None and any(change.startswith("steps=") for change in changes):
         raise UserError("--minutes and --set steps both say how long to train. Give one of them.")
@@ -69,7 +70,15 @@ def as_assignments(overrides: Overrides) -> list[str]:
 def model_reference(model: Model) -> str:
     """A run stands for its best model, whether or not that was promoted."""
     result = getattr(model, "challenger", model)
-    return str(getattr(result, "model", result))
+    if not isinstance(place := getattr(result, "model", result), str | os.PathLike):
+        raise UserError(f"Give a model's address, or a result, and not a {type(model).__name__}.")
+    return str(place)
+
+
+def one_recipe(recipe: Place | None) -> str | None:
+    if not isinstance(recipe, str | os.PathLike | None):
+        raise UserError("Give one recipe's name or file. Only `run` takes several.")
+    return str(recipe) if recipe else None
 
 
 def default_recipe() -> str:

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -28,6 +29,10 @@ def test_results_are_typed_and_feed_the_next_call(scenes, model, capsys):
     (found,) = dfpn.load(trained).predict(scenes / "val/scene-val-0000.jpg", min_score=0.05)
     assert isinstance(found, dfpn.Prediction)
     assert set(found.names) <= {"car", "truck"} != set()
+    assert [one.names for one in found] == [[name] for name in found.names]
+    assert found[:1].draw().size == found.draw().size
+    with pytest.raises(dfpn.UserError, match="from 0 to 1"):
+        dfpn.load(Path(trained.model)).predict(found.image, min_score=25)
 
 
 @pytest.mark.parametrize(
@@ -41,6 +46,9 @@ def test_results_are_typed_and_feed_the_next_call(scenes, model, capsys):
         (lambda data: dfpn.train(data, overrides={"bach": 2}), "no such setting"),
         (lambda data: dfpn.ingest(data, reading={"renam": {}}), "reading.renam: "),
         (lambda data: dfpn.evaluate(data, "a", split="valid"), "one of: train, val, test"),
+        (lambda data: dfpn.evaluate(data, object()), "a model's address"),
+        (lambda data: dfpn.train(data, ["dfpn-n"]), "one recipe"),
+        (lambda data: dfpn.train(data, minutes="5"), "must be a number"),
         (lambda data: dfpn.load(data), "not a model folder"),
         (lambda data: dfpn.load("gs://a/b"), "not an address"),
     ],

@@ -29,7 +29,8 @@ def search(machines: Machines, job: TrainingJob, shape: Shape) -> Search:
     end = control.reports()[-1]
 
     def trial_at(point: Point) -> Trial:
-        plan = {"batch_growth": end.batch_growth} | ({"steps": end.steps} if job.minutes else {})
+        plan = {} if "batch_growth" in point else {"batch_growth": end.batch_growth}
+        plan |= {"steps": end.steps} if job.minutes else {}
         recipe = space.recipe_at(point).model_copy(update=plan)
         return _trial(job, space, recipe, f"trial-{content_name([point])}", None)
 

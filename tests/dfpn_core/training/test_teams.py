@@ -17,11 +17,14 @@ from tests.tiny import ingested, tiny_job
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("workers", [3, pytest.param(8, marks=pytest.mark.acceptance)])
-def test_workers_give_one_workers_gradient_and_statistics(dataset, tmp_path, workers):
-    alone = gradients(Team(), tmp_path, dataset.location)
+@pytest.mark.parametrize(
+    ("workers", "batch"),
+    [(3, 2), *(pytest.param(n, 8, marks=pytest.mark.acceptance) for n in (3, 8))],
+)
+def test_workers_give_one_workers_gradient_and_statistics(dataset, tmp_path, workers, batch):
+    alone = gradients(Team(), tmp_path, dataset.location, batch)
     assert all(max(gradient.abs().max() for gradient in alone[name]) > 0.01 for name in RECIPES)
-    for together in on_team(workers, tmp_path, gradients, dataset.location):
+    for together in on_team(workers, tmp_path, gradients, dataset.location, batch):
         assert_same_gradients(together, alone)
 
 
