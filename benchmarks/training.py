@@ -35,6 +35,7 @@ DMFFPN = (
     f"batch={BATCH // 2}",
     f"input={{kind: short_side, size_px: {peers.SHORT_SIDE_PX}}}",
 )
+DMFFPN += () if torch.cuda.is_available() else ("optimiser.kind=adamw",)  # Muon is for a GPU.
 HEADER = "Trainer", "Images a second", "Ours is faster by"
 
 

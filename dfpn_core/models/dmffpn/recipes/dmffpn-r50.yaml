@@ -25,7 +25,8 @@ colour: {brightness: 0.3, contrast: 0.3, saturation: 0.5, hue: 0.015}
 batch: 8
 batch_growth: auto
 epochs: 24
-optimiser: {kind: adamw, rate: 0.0002, weight_decay: 0.05}
+# From ImageNet weights too, Muon learns more in a step. Only on a CPU does it cost much time.
+optimiser: {kind: muon, rate: 0.0002, weight_decay: 0.05}
 schedule: {kind: cosine, warmup_share: 0.05, final_share: 0.01}
 average_weights: true
 validation: {every_epochs: 3, protocol: aerial, keep: best}
