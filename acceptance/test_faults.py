@@ -40,7 +40,7 @@ def training(scenes, steps, workers=2):
         "dfpn-n",
         "--workers",
         workers,
-        *sets(*TINY, f"steps={steps}"),
+        *sets(*TINY, f"steps={steps}", "batch=2", "batch_growth=2"),
     )
 
 
