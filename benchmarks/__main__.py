@@ -15,7 +15,7 @@ from dfpn_core.device import Compute
 from dfpn_core.threads import usable_cores
 
 ON_VISDRONE = "training", "prediction", "scoring", "gate", "ingest", "commands"
-ON_ANY_DATA = "accuracy", "search", "ablation", "second_site", "verification"
+ON_ANY_DATA = "accuracy", "search", "ablation", "second_site", "workers", "verification"
 PACKAGES = (
     "torch",
     "pycocotools",

@@ -7,6 +7,8 @@ from pathlib import Path
 from benchmarks.measure import dfpn, table
 from dfpn_core.evaluation.protocols import FEWEST_BOXES
 
+HEADER = "Steps", "Seconds", "AP", "AP50", "AP of the common classes"
+
 
 def dfpn_n(arguments: Namespace, scratch: Path) -> None:
     """`dfpn train --recipe dfpn-n --minutes M`, then val under `coco`."""
@@ -14,29 +16,23 @@ def dfpn_n(arguments: Namespace, scratch: Path) -> None:
     def rows():
         runs = []
         for seed in range(arguments.seeds):
-            data = ("--data", arguments.data)
-            options = ("--minutes", arguments.minutes, "--set", f"seed={seed}")
-            trained = dfpn(scratch / "home", "train", *data, "--recipe", "dfpn-n", *options)
-            scores = dfpn(
-                scratch / "home",
-                "evaluate",
-                *data,
-                "--model",
-                trained.result["model"],
-                "--protocol",
-                "coco",
-            ).result
-            common = [
-                one["AP"]
-                for name, one in scores["classes"].items()
-                if scores["objects"][name] >= FEWEST_BOXES
-            ]
-            figures = scores["metrics"]["AP"], scores["metrics"]["AP50"], statistics.fmean(common)
-            runs.append([100 * figure for figure in figures])
-            yield seed, trained.result["steps"], trained.seconds, *runs[-1]
-        yield "Median", "", "", *map(statistics.median, zip(*runs, strict=True))
+            options = "--minutes", arguments.minutes, "--set", f"seed={seed}"
+            runs.append(trained_figures(arguments.data, scratch, *options))
+            yield seed, *runs[-1]
+        yield "Median", *map(statistics.median, zip(*runs, strict=True))
 
-    table(["Seed", "Steps", "Seconds", "AP", "AP50", "AP of the common classes"], rows())
+    table(["Seed", *HEADER], rows())
+
+
+def trained_figures(data: Path, scratch: Path, *options: object) -> tuple[float, ...]:
+    """Of one run of `dfpn-n`, under the `HEADER`."""
+    trained = dfpn(scratch / "home", "train", "--data", data, "--recipe=dfpn-n", *options)
+    model = "--model", trained.result["model"]
+    scores = dfpn(scratch / "home", "evaluate", "--data", data, *model, "--protocol=coco").result
+    objects, metrics = scores["objects"], scores["metrics"]
+    common = [one["AP"] for name, one in scores["classes"].items() if objects[name] >= FEWEST_BOXES]
+    aps = metrics["AP"], metrics["AP50"], statistics.fmean(common)
+    return trained.result["steps"], trained.seconds, *(100 * ap for ap in aps)
 
 
 PARTS = (dfpn_n,)
