@@ -29,6 +29,10 @@ def call(*command, cwd=None):
     ).stdout
 
 
+def megabytes(folder):
+    return int(call("du", "--summarize", "--block-size=1MB", folder).split()[0])
+
+
 def assert_demo_passes(command, folder, isolated):
     outcome = json.loads(call(*isolated, command, "run", "--json", cwd=folder))
     assert (outcome["name"], outcome["champion"]) == ("dfpn-demo", 1)
@@ -75,9 +79,10 @@ def test_the_light_install_is_small_and_gives_the_same_boxes(scenes, tmp_path):
     folder = in_fp32(ModelFolder(Path(str(trained.model))), tmp_path)
     file, photo = dfpn.export(folder, tmp_path / "model.onnx"), scenes / "val/scene-val-0000.jpg"
     call(sys.executable, "-m", "venv", light := tmp_path / "light")
+    empty_mb = megabytes(light)  # pip and setuptools.
     call(light / "bin/pip", "install", "--quiet", f"git+{CHECKOUT.as_uri()}#subdirectory=light")
-    size_mb = int(call("du", "--summarize", "--block-size=1MB", light).split()[0])
-    print(f"The light install takes {size_mb} MB")
+    size_mb = megabytes(light) - empty_mb
+    print(f"The light install adds {size_mb} MB to an empty environment's {empty_mb}")
     assert size_mb < 400
     found = call(light / "bin/python", "-c", PREDICT, file, photo, cwd=tmp_path)
     assert_same_boxes(dfpn.load(folder).predict(photo, 0.05), [json.loads(found)])
