@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from dfpn_core.inference.predictor import Predictor
 
+# ONNX Runtime reads this on import. Left alone, it reports to its maker and stores a device id.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # In AP: what a first model or a new class must reach, and how far a class may fall.
 DEFAULT_FLOOR = DEFAULT_MARGIN = 0.02

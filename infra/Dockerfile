@@ -50,6 +50,7 @@ ENV PATH=/opt/dfpn/bin:$PATH:/usr/local/nvidia/bin \
     RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9 \
     RAY_worker_niceness=0 \
     MLFLOW_DISABLE_TELEMETRY=true \
+    ORT_DISABLE_TELEMETRY=1 \
     MLFLOW_MODEL_CATALOG_URI=""
 USER 10001:10001
 WORKDIR /home/dfpn
