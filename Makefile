@@ -5,6 +5,8 @@ BUILDER ?= docker
 NAMESPACE ?= kubeflow
 GPU_PYTHON ?= 3.12
 BIN := .venv/bin
+# Tests start hundreds of processes, each of which would compile our modules anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install tools image secrets demo test lint acceptance constraints peers gpu-bundle gpu-check
 

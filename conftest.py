@@ -8,10 +8,12 @@ import pytest
 from hypothesis import settings
 
 import dfpn_components  # noqa: F401 - Turns telemetry off before a test imports MLflow.
+from dfpn_core.allocator import collect_rarely
 from dfpn_core.data.scenes import write_scenes
 from tests.nodes import two_nodes
 from tests.servers import Minio, webhook_server
 
+collect_rarely()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

@@ -1,7 +1,20 @@
-"""The C library's memory allocator."""
+"""How this process frees memory."""
 
+import atexit
 import ctypes
+import gc
 import platform
+
+
+def collect_rarely() -> None:
+    """For a process of our own, before its imports.
+
+    Searching all that torch and MLflow define for garbage, again and again and once more at the
+    end, is two fifths of a short command's time.
+    """
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 300)
+    atexit.register(gc.freeze)
 
 
 def keep_freed_memory() -> None:

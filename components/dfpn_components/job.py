@@ -11,6 +11,7 @@ from dfpn_components.cluster.nodes import ClusterNodes
 from dfpn_components.envelope import Failure
 from dfpn_components.events import Events
 from dfpn_components.storage.workspace import Workspace
+from dfpn_core.allocator import collect_rarely
 from dfpn_core.location import Location
 
 
@@ -35,4 +36,5 @@ def main(files: JobFiles) -> None:
 
 
 if __name__ == "__main__":
+    collect_rarely()
     main(JobFiles(Location(sys.argv[1])))

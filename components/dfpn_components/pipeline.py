@@ -18,6 +18,7 @@ from dfpn_components.events import Events
 from dfpn_components.pod import require_settings
 from dfpn_components.request import Request
 from dfpn_components.storage.pipeline_runs import RunFolder
+from dfpn_core.allocator import collect_rarely
 from dfpn_core.errors import UserError
 from dfpn_core.hashing import content_name
 from dfpn_core.recipes import recipe_name
@@ -25,6 +26,8 @@ from dfpn_core.recipes import recipe_name
 Result = TypeVar("Result", bound=BaseModel | None)
 
 _KILLED = "The step was stopped, ran out of memory or time, or lost its storage."
+
+collect_rarely()  # A component imports this before its step.
 
 
 def step_context() -> Context:

@@ -8,7 +8,7 @@ import yaml
 from dfpn.graph.pods import Placement, Pods
 from dfpn.graph.retrain import compile_pipeline
 from tests.infra.documents import ROOT, output
-from tests.servers import Server, free_port, tool
+from tests.servers import Server, free_port, tool, wait_until
 
 
 @pytest.fixture(scope="session", params=["cpu", "gpu", "gpu with minio", "gpu-8"])
@@ -83,7 +83,9 @@ def kubectl(real_data, tmp_path_factory):
     with Server(store, lambda: True), Server(server, is_ready):
         crds = [f"-f{file}" for file in real_data.glob("schemas/crd-*.yaml")]
         output(*kubectl, "apply", "--server-side", *crds)
-        output(*kubectl, "wait", "--for=condition=established", *crds)
+        # It fails at once on a CRD that has no status yet.
+        wait = [*kubectl, "wait", "--for=condition=established", *crds]
+        wait_until(lambda: not subprocess.run(wait, capture_output=True).returncode)
         output(*kubectl, "create", "namespace", "kubeflow")
         output(
             *kubectl, "label", "namespace", "kubeflow", "pod-security.kubernetes.io/warn=restricted"

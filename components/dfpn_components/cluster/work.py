@@ -15,6 +15,7 @@ from dfpn_components.cluster.capacity import Shape
 from dfpn_components.cluster.machines import Machines
 from dfpn_components.cluster.stopping import Stop, StoppedError
 from dfpn_components.envelope import Envelope, Failure, UnwatchedError
+from dfpn_core.allocator import collect_rarely
 from dfpn_core.errors import UserError
 from dfpn_core.location import CacheSpace, Location
 from dfpn_core.scores import percent
@@ -105,6 +106,7 @@ def _under_ray_train(
     final = FinalFailure.new(work.stop)
 
     def worker() -> None:
+        collect_rarely()
         own = machines.on_worker()
         torch.set_num_threads(shape.cpus)
         if not final.has_happened:

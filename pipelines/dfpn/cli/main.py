@@ -8,6 +8,7 @@ import typer
 
 from dfpn.cli import data, kubeflow, models, run, training, using
 from dfpn.cli.help import Command, Group
+from dfpn_core.allocator import collect_rarely
 from dfpn_core.errors import RunError
 from dfpn_core.text import printable
 
@@ -42,6 +43,7 @@ for registered in (
 
 
 def main() -> None:
+    collect_rarely()
     # Like Ctrl-C, these unwind the stack, which ends the processes that a command started.
     for number in signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands.
