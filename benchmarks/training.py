@@ -27,15 +27,18 @@ from dfpn_core.training.team import Team
 BATCH, CROWD = peers.BATCH, 900
 LONG_RUN_STEPS = 100_000
 FEWEST_STEPS = 6  # The first two were loaded before the clock started.
+# At such small batches on a CPU, Muon would cost more than the network.
+ON_THIS_DEVICE = () if torch.cuda.is_available() else ("optimiser.kind=adamw",)
 # Whole images at 640, as the peers take them, with the default recipe's optimiser and averaging.
 DFPN_M = "dfpn-m", f"batch={BATCH}", "input={kind: letterbox, size_px: 640, zoom: [0.5, 1.5]}"
+DFPN_M += ON_THIS_DEVICE
 CROWDED = *DFPN_M, "input.zoom=[1, 1]"
 DMFFPN = (
     "dmffpn-r50",
     f"batch={BATCH // 2}",
     f"input={{kind: short_side, size_px: {peers.SHORT_SIDE_PX}}}",
 )
-DMFFPN += () if torch.cuda.is_available() else ("optimiser.kind=adamw",)  # Muon is for a GPU.
+DMFFPN += ON_THIS_DEVICE
 HEADER = "Trainer", "Images a second", "Ours is faster by"
 
 

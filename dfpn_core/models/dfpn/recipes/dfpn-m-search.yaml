@@ -1,5 +1,5 @@
 description: dfpn-m, with a search for the onset and the weights of level supervision.
-model: {kind: dfpn, size: m, neck: pafpn, scam: true, box_loss: giou}
+model: {kind: dfpn, size: m, neck: pafpn, scam: true, box_head: distribution, box_loss: giou_nwd}
 start: https://github.com/Megvii-BaseDetection/YOLOX/releases/download/0.1.1rc0/yolox_m.pth
 input:
   kind: crops
@@ -13,7 +13,7 @@ colour: {brightness: 0.3, contrast: 0.3, saturation: 0.5, hue: 0.015}
 batch: 16
 batch_growth: auto
 epochs: 50
-optimiser: {kind: adamw, rate: 0.0005, weight_decay: 0.05}
+optimiser: {kind: muon, rate: 0.0005, weight_decay: 0.05}
 schedule: {kind: cosine, warmup_share: 0.05, final_share: 0.01}
 average_weights: true
 validation: {every_epochs: 5, protocol: aerial, keep: best}
