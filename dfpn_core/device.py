@@ -6,6 +6,7 @@ from typing import TypeVar
 import torch
 
 from dfpn_core.recipe import Precision
+from dfpn_core.threads import usable_cores
 
 Network = TypeVar("Network", bound=torch.nn.Module)
 
@@ -20,6 +21,8 @@ class Compute:
     @classmethod
     def choose(cls, precision: Precision = "auto") -> "Compute":
         """This process's GPU or else the CPU; `auto` is the fastest format it has natively."""
+        if torch.get_num_threads() > usable_cores():  # torch knows nothing of quotas.
+            torch.set_num_threads(usable_cores())
         if torch.cuda.is_available():
             device = torch.device("cuda", torch.cuda.current_device())
             has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)

@@ -1,12 +1,15 @@
 """Overlapping work that releases the GIL, such as decoding, with its consumer."""
 
 import functools
+import math
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from itertools import repeat, takewhile
+from pathlib import Path
 from typing import TypeVar, cast
 
 T = TypeVar("T")
@@ -17,9 +20,20 @@ TRANSFER_THREADS = 16  # For work that waits on a network.
 
 
 def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """A pod sees all of its node's cores, but may use only its quota of them."""
+    has_affinity = hasattr(os, "sched_getaffinity")
+    seen = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    return max(1, round(min(seen, cpu_quota())))
+
+
+@functools.cache
+def cpu_quota(cgroup: Path = Path("/sys/fs/cgroup")) -> float:
+    """The container's, in cores, under cgroup version 2 or 1."""
+    for names in ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]:
+        with suppress(OSError):
+            quota, period = " ".join((cgroup / name).read_text() for name in names).split()
+            return int(quota) / int(period) if quota.isdigit() else math.inf
+    return math.inf
 
 
 def compute_threads() -> int:
