@@ -43,10 +43,10 @@ def ready_to_predict(detector: Detector, compute: Compute) -> Detector:
 class _FusedCBS(nn.Module):
     def __init__(self, conv: nn.Conv2d) -> None:
         super().__init__()
-        self._dtype = conv.weight.dtype
+        self.conv = conv
         self._for_shape = functools.lru_cache(_SHAPES_KEPT)(
             functools.partial(fused_conv_silu, conv)
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        return self._for_shape(x.shape)(x.to(self._dtype))
+        return self._for_shape(x.shape)(x.to(self.conv.weight.dtype))

@@ -1,5 +1,6 @@
 """Backbones: images in, feature maps at strides 4, 8, 16 and 32 out."""
 
+from collections import OrderedDict
 from typing import Any
 
 import torch
@@ -32,21 +33,59 @@ class CSPDarknet(nn.Module):
         return maps[1:]
 
 
-class ResNet(nn.Module):
-    """timm's ResNet, behind the normalisation that its ImageNet weights expect."""
+class _FromTimm(nn.Module):
+    """It has the normalisation that ImageNet weights expect."""
 
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, name: ResNetName) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        import timm  # It takes seconds, which other backbones need not wait for.
-
-        resnet: Any = timm.create_model(name, features_only=True, out_indices=(1, 2, 3, 4))
-        self.resnet = resnet
-        self.channels: tuple[int, ...] = tuple(resnet.feature_info.channels())
         self.register_buffer("mean", 255 * torch.tensor([0.485, 0.456, 0.406]))
         self.register_buffer("deviation", 255 * torch.tensor([0.229, 0.224, 0.225]))
 
+    def _normalised(self, images: Tensor) -> Tensor:
+        return (images - self.mean.view(3, 1, 1)) / self.deviation.view(3, 1, 1)
+
+
+class ResNet(_FromTimm):
+    def __init__(self, name: ResNetName) -> None:
+        super().__init__()
+        self.resnet = resnet = _timm_features(name)
+        self.channels: tuple[int, ...] = tuple(resnet.feature_info.channels())
+
     def forward(self, images: Tensor) -> list[Tensor]:
-        return list(self.resnet((images - self.mean.view(3, 1, 1)) / self.deviation.view(3, 1, 1)))
+        return list(self.resnet(self._normalised(images)))
+
+
+class MobileNet(_FromTimm):
+    """MobileNetV4-Conv-S, less its last layer, which only widens the map for a classifier."""
+
+    channels = 32, 64, 96, 128
+
+    def __init__(self) -> None:
+        super().__init__()
+        whole = _timm_features("mobilenetv4_conv_small")
+        self.conv_stem, self.bn1, self.blocks = whole.conv_stem, whole.bn1, whole.blocks[:4]
+        # timm's norms hold their activations, which folding or synchronising them would lose.
+        for name, block in list(self.named_modules()):
+            for key, norm in block.named_children():
+                if hasattr(norm, "act"):
+                    plain = {
+                        "conv": block.conv,
+                        key: nn.BatchNorm2d(norm.num_features),
+                        "act": norm.act,
+                    }
+                    self.set_submodule(name, nn.Sequential(OrderedDict(plain)))
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        maps = [self.bn1(self.conv_stem(self._normalised(images))).relu()]
+        for stage in self.blocks:
+            maps.append(stage(maps[-1]))
+        return maps[1:]
+
+
+def _timm_features(name: str) -> Any:
+    import timm  # It takes seconds, which other backbones need not wait for.
+
+    return timm.create_model(name, features_only=True, out_indices=(1, 2, 3, 4))

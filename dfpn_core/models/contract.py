@@ -45,3 +45,7 @@ class Detector(nn.Module, ABC):
 
     @abstractmethod
     def detect(self, images: Tensor) -> list[Candidates]: ...
+
+    def detect_above(self, images: Tensor, min_score: float) -> list[Candidates]:
+        """For a folded copy on a CPU, which may save the work behind any lower score."""
+        return self.detect(images)

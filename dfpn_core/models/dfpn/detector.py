@@ -1,13 +1,16 @@
 """The whole DFPN network."""
 
+from itertools import pairwise
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
 from dfpn_core.data.batches import Batch
-from dfpn_core.models.backbones import CSPDarknet, ResNet
+from dfpn_core.models.backbones import CSPDarknet, MobileNet, ResNet
 from dfpn_core.models.blocks import CBS
 from dfpn_core.models.contract import Candidates, Detector, Losses
-from dfpn_core.models.dfpn import distribution
+from dfpn_core.models.dfpn import distribution, sparse
 from dfpn_core.models.dfpn.decode import Cells, decode
 from dfpn_core.models.dfpn.head import Head
 from dfpn_core.models.dfpn.loss import dfpn_losses
@@ -26,10 +29,15 @@ class DFPN(Detector):
         self.settings = settings
         width, depth = _SIZES[settings.size]
         head_width = 4 * width
-        name = settings.backbone
-        self.backbone = backbone = (
-            CSPDarknet(width, depth) if name == "cspdarknet" else ResNet(name)
-        )
+        backbone: CSPDarknet | MobileNet | ResNet
+        match settings.backbone:
+            case "cspdarknet":
+                backbone = CSPDarknet(width, depth)
+            case "mobilenetv4_conv_small":
+                backbone = MobileNet()
+            case name:
+                backbone = ResNet(name)
+        self.backbone = backbone
         c0, *pyramid_inputs = backbone.channels
         pyramid = 4 * width, 8 * width, 16 * width
         self.neck = PAFPN(pyramid_inputs, pyramid, depth, bottom_up=settings.neck == "pafpn")
@@ -58,8 +66,7 @@ class DFPN(Detector):
         return weights
 
     def predict_cells(self, images: Tensor) -> Cells:
-        c0, *pyramid_inputs = self.backbone(images)
-        locs = [loc(p) for loc, p in zip(self.locs, self.neck(*pyramid_inputs), strict=True)]
+        c0, *locs = self._features(images)
         semantics = locs if self.scam is None else self.scam(c0, locs)
         levels = zip(self.heads, locs, semantics, strict=True)
         return decode([head(loc, cls) for head, loc, cls in levels])
@@ -71,6 +78,27 @@ class DFPN(Detector):
         return dfpn_losses(self._training_cells(self, batch.images), batch, self.settings)
 
     def detect(self, images: Tensor) -> list[Candidates]:
-        cells = self.predict_cells(images)
-        scores = cells.classes.sigmoid() * cells.objectness.sigmoid()[..., None]
-        return list(map(Candidates, cells.boxes.unbind(), scores.unbind()))
+        return _candidates(self.predict_cells(images))
+
+    def detect_above(self, images: Tensor, min_score: float) -> list[Candidates]:
+        features, maps = self._features(images), []
+        contexts = [None] * len(self.heads) if self.scam is None else self.scam.contexts
+        for head, context, (below, loc) in zip(
+            self.heads, contexts, pairwise(features), strict=True
+        ):
+            located = cast(Head, head).located(loc)
+            wanted = located[..., 4].float().sigmoid() > min_score
+            maps.append(
+                torch.cat([located, sparse.class_logits(head, loc, context, below, wanted)], 3)
+            )
+        return _candidates(decode(maps))
+
+    def _features(self, images: Tensor) -> list[Tensor]:
+        """`C_0`, and each level's `Loc`."""
+        c0, *pyramid_inputs = self.backbone(images)
+        return [c0, *(loc(p) for loc, p in zip(self.locs, self.neck(*pyramid_inputs), strict=True))]
+
+
+def _candidates(cells: Cells) -> list[Candidates]:
+    scores = cells.classes.sigmoid() * cells.objectness.sigmoid()[..., None]
+    return list(map(Candidates, cells.boxes.unbind(), scores.unbind()))

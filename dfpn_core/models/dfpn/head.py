@@ -24,10 +24,14 @@ class Head(nn.Module):
 
     def forward(self, loc: Tensor, cls: Tensor) -> Tensor:
         """-> (B, H, W, 5 + classes): centre offset, log size, objectness and class logits."""
+        classes = self.classes(self.class_branch(cls)).permute(0, 2, 3, 1)
+        return torch.cat([self.located(loc), classes], dim=3)
+
+    def located(self, loc: Tensor) -> Tensor:
+        """The first five of those."""
         loc = self.box_branch(loc)
-        outputs = self.box(loc), self.objectness(loc), self.classes(self.class_branch(cls))
-        box, *scores = (output.permute(0, 2, 3, 1) for output in outputs)
-        return torch.cat([distribution.means(box) if self.binned else box, *scores], dim=3)
+        box, objectness = (layer(loc).permute(0, 2, 3, 1) for layer in (self.box, self.objectness))
+        return torch.cat([distribution.means(box) if self.binned else box, objectness], dim=3)
 
 
 def _scorer(width: int, outputs: int) -> nn.Conv2d:

@@ -12,7 +12,7 @@ class DfpnSpec(DetectorSpec):
 
     kind: Literal["dfpn"] = "dfpn"
     size: Literal["n", "s", "m", "l"]
-    backbone: Literal["cspdarknet"] | ResNetName = "cspdarknet"
+    backbone: Literal["cspdarknet", "mobilenetv4_conv_small"] | ResNetName = "cspdarknet"
     neck: Literal["pafpn", "fpn"] = "pafpn"
     scam: bool = True
     box_head: Literal["direct", "distribution"] = "direct"

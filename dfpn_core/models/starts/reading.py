@@ -34,7 +34,7 @@ class Start(NamedTuple):
 
 
 def read_start(path: Path) -> Start:
-    """`path` is one of our model folders, a YOLOX checkpoint, or an ImageNet ResNet's weights."""
+    """`path` is one of our model folders, a YOLOX checkpoint, or a backbone's ImageNet weights."""
     if path.is_dir():
         model = ModelFolder(path)
         return Start(path, _read_tensors(model.weights_file), model.card.classes)
@@ -45,8 +45,12 @@ def read_start(path: Path) -> Start:
         scope = "backbone.resnet."
         weights = {scope + key: t for key, t in tensors.items() if not key.startswith("fc.")}
         return Start(path, weights, scope=scope)
+    if "blocks.2.0.dw_start.conv.weight" in tensors:  # MobileNetV4.
+        kept = "conv_stem.", "bn1.", *(f"blocks.{stage}." for stage in range(4))
+        weights = {f"backbone.{key}": t for key, t in tensors.items() if key.startswith(kept)}
+        return Start(path, weights, scope="backbone.blocks.")
     raise UserError(
-        f"{path} holds neither a YOLOX nor a ResNet. Give one of those or a dfpn model's folder "
+        f"{path} holds no YOLOX, ResNet or MobileNetV4. Give one of those or a dfpn model's folder "
         "with --set start=PATH, or train from scratch with --set start=null."
     )
 

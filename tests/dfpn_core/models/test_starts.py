@@ -7,6 +7,7 @@ from torchvision.ops import box_convert
 from yolox.config import YoloxConfig
 
 from dfpn_core.errors import UserError
+from dfpn_core.inference.folding import fold_batch_norm
 from dfpn_core.models.build import build_detector
 from dfpn_core.models.dfpn.spec import DfpnSpec
 from dfpn_core.models.dmffpn.spec import DmffpnSpec
@@ -163,3 +164,14 @@ def test_other_starting_weights_make_another_run(tmp_path):
         file.write_bytes(content)
         keys.add(run_key("data", load_recipe("dfpn-n"), None, file))
     assert len(keys) == 2
+
+
+@torch.no_grad()
+def test_a_mobilenet_gives_timms_features_also_when_it_is_folded(tmp_path):
+    theirs = randomise_norms(timm.create_model(name := "mobilenetv4_conv_small"))
+    save_file(theirs.state_dict(), file := tmp_path / "model.safetensors")
+    ours = fold_batch_norm(started(DfpnSpec(size="n", backbone=name), ["car"], file))
+    images = torch.rand(1, 3, 64, 96)
+    mean, deviation = (torch.tensor(theirs.default_cfg[k]).view(3, 1, 1) for k in ("mean", "std"))
+    expected = theirs.blocks[:4](theirs.bn1(theirs.conv_stem((images - mean) / deviation)))
+    assert (ours.backbone(255 * images)[-1] - expected).norm() < 1e-4 * expected.norm()
