@@ -7,15 +7,25 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import dfpn
 from acceptance.test_own_folder import SCRIPT
 from dfpn_core.models.folder import ModelFolder
+from tests.flights import write_flight, write_geotiff
 from tests.support import assert_same_boxes, in_fp32, write_project
 from tests.tiny import TINY
 
 CHECKOUT = Path(__file__).resolve().parent.parent
+SURVEY = """
+import json, dfpn
+survey = dfpn.locate("model.onnx", "map.tif")
+tracked = dfpn.track("model.onnx", "clip.mp4", out="out")
+survey.write("map.geojson")
+print(json.dumps([survey.counts, tracked.counts]))
+"""
 PREDICT = """
 import json, sys, dfpn
 print(json.dumps(dfpn.load(sys.argv[1]).predict(sys.argv[2], 0.05)[0].to_json()))
@@ -80,9 +90,19 @@ def test_the_light_install_is_small_and_gives_the_same_boxes(scenes, tmp_path):
     file, photo = dfpn.export(folder, tmp_path / "model.onnx"), scenes / "val/scene-val-0000.jpg"
     call(sys.executable, "-m", "venv", light := tmp_path / "light")
     empty_mb = megabytes(light)  # pip and setuptools.
-    call(light / "bin/pip", "install", "--quiet", f"git+{CHECKOUT.as_uri()}#subdirectory=light")
+    address = f"git+{CHECKOUT.as_uri()}#subdirectory=light"
+    call(light / "bin/pip", "install", "--quiet", address)
     size_mb = megabytes(light) - empty_mb
     print(f"The light install adds {size_mb} MB to an empty environment's {empty_mb}")
     assert size_mb < 400
     found = call(light / "bin/python", "-c", PREDICT, file, photo, cwd=tmp_path)
     assert_same_boxes(dfpn.load(folder).predict(photo, 0.05), [json.loads(found)])
+
+    still = np.array(Image.open(photo))
+    write_geotiff(tmp_path / "map.tif", still)
+    write_flight(tmp_path / "clip.mp4", still, [np.eye(3)] * 12, still.shape[1::-1])
+    call(light / "bin/pip", "install", "--quiet", f"dfpn-light[survey] @ {address}")
+    counts = json.loads(call(light / "bin/python", "-c", SURVEY, cwd=tmp_path))
+    whole = dfpn.locate(file, tmp_path / "map.tif"), dfpn.track(file, tmp_path / "clip.mp4")
+    assert counts == [one.counts for one in whole]
+    assert all(one["car"] for one in counts)

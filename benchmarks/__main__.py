@@ -16,6 +16,7 @@ from dfpn_core.threads import usable_cores
 
 ON_VISDRONE = "training", "prediction", "scoring", "gate", "ingest", "commands"
 ON_ANY_DATA = "accuracy", "search", "ablation", "second_site", "workers", "verification"
+ON_ANY_DATA += "audit", "picking", "exports", "sharing", "tracking", "maps"
 PACKAGES = (
     "torch",
     "pycocotools",
@@ -49,6 +50,7 @@ def main() -> None:
     images = 2048 if torch.cuda.is_available() else 128
     parser.add_argument("--images", type=int, default=images, help="in a timed epoch")
     parser.add_argument("--minutes", type=float, default=10, help="of each run for accuracy")
+    parser.add_argument("--model", type=Path, help="for exports, maps and tracking.panned")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--trials", type=int, help="in each cell of gate.small_sets")
     arguments = parser.parse_args()

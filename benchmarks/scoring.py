@@ -10,6 +10,7 @@ import numpy as np
 from benchmarks import simulated
 from benchmarks.inputs import ingested, write_coco
 from benchmarks.measure import apart, dfpn, seconds, table
+from dfpn_core.allocator import keep_freed_memory
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.evaluation.bootstrap import Bootstrap
 from dfpn_core.evaluation.protocols import match_under, score
@@ -76,6 +77,7 @@ def _write(val: Dataset, copies: int, folder: Path) -> tuple[Location, list]:
 
 def _ours(index: Location, results: Path, protocol: str, repeats: int = 3) -> tuple[float, str]:
     aps = []
+    keep_freed_memory()  # As the command does.
 
     def work() -> None:
         dataset = Dataset.open(index)

@@ -21,7 +21,7 @@ def grown(arguments: Namespace, scratch: Path) -> None:
             for name, settings in RUNS.items():
                 changes = *settings, f"seed={seed}", "validation.every_epochs=1000"
                 options = (f"--set={change}" for change in changes)
-                yield name, seed, *trained_figures(arguments.data, scratch, *options)
+                yield name, seed, *trained_figures(arguments.data, scratch, *options)[1]
 
     table(["Run", "Seed", *HEADER], rows())
 

@@ -13,6 +13,8 @@ from pydantic_core import core_schema
 from dfpn_core.data.records import Flags, Floats, Integers
 from dfpn_core.nms import nms
 
+_SAME_OBJECT_IOU = 0.7  # A rider and a bicycle overlap less.
+
 
 def _packed(array: Any) -> str:
     np.save(stream := io.BytesIO(), array)
@@ -34,6 +36,10 @@ class Detections:
     scores: Annotated[Floats, _PACKED]  # (N,)
     labels: Annotated[Integers, _PACKED]  # (N,), indices into `classes`
     classes: tuple[str, ...]
+
+    @staticmethod
+    def none(classes: tuple[str, ...]) -> "Detections":
+        return Detections(np.empty((0, 4)), np.empty(0), np.empty(0, np.int64), classes)
 
     @staticmethod
     def joined(parts: Sequence["Detections"]) -> "Detections":
@@ -71,9 +77,13 @@ class Detections:
         found = Detections(self.boxes, self.scores, labels, classes)
         return found if len(classes) == len(own) else found[found.survivors(merging_iou)]
 
-    def survivors(self, iou: float) -> Flags:
-        """Of non-maximum suppression within each class."""
-        return nms(self.boxes, self.scores, self.labels, iou)
+    def survivors(self, iou: float, across: bool = False) -> Flags:
+        """Of non-maximum suppression within each class, or only `across` them."""
+        return nms(self.boxes, self.scores, self.labels, iou, across)
+
+    def one_an_object(self) -> Self:
+        """Less each box that a better one of another class nearly coincides with."""
+        return self[self.survivors(_SAME_OBJECT_IOU, across=True)]
 
     def best_first(self) -> "Detections":
         return self[np.argsort(-self.scores, kind="stable")]

@@ -9,13 +9,18 @@ from dfpn_core.data.records import Flags, Floats, Integers
 _PAIRS_AT_ONCE = 2**16  # They stay in the processor's cache.
 
 
-def nms(boxes: Floats, scores: Floats, labels: Integers, iou: float) -> Flags:
-    """Which of (N, 4) boxes no better, surviving box of their class overlaps by more than `iou`."""
+def nms(boxes: Floats, scores: Floats, labels: Integers, iou: float, across: bool = False) -> Flags:
+    """Which of (N, 4) boxes no better, surviving box of their class overlaps by more than `iou`.
+
+    With `across`, it is a box of any other class that removes them.
+    """
     kept = np.ones(len(scores), bool)
     if len(scores) < 2:
         return kept
     ranks = np.argsort(-scores, kind="stable").argsort()
-    pairs = np.concatenate([np.empty((2, 0), np.int64), *_overlaps(boxes, labels, iou)], axis=1)
+    overlaps = _overlaps(boxes, labels * (not across), iou)
+    pairs = np.concatenate([np.empty((2, 0), np.int64), *overlaps], axis=1)
+    pairs = pairs[:, labels[pairs[0]] != labels[pairs[1]]] if across else pairs
     better, worse = np.where(ranks[pairs[0]] < ranks[pairs[1]], pairs, pairs[::-1])
     while len(worse):
         # A box that nothing threatens any more survives, and removes those that it overlaps.

@@ -62,8 +62,9 @@ class OutputFolder:
 
 
 def results_in(folder: Location) -> list[Location]:
-    """What any command has written there, and nobody has changed."""
-    return [file for one in folder.files(r"\.dfpn-\w+\.json") for file in _listed_in(one)]
+    """What any command has written there and nobody has changed, but for labelled sets."""
+    records = folder.files(r"\.dfpn-(?!label|unpack)\w+\.json")
+    return [file for one in records for file in _listed_in(one)]
 
 
 def _listed_in(record: Location) -> list[Location]:

@@ -15,9 +15,11 @@ from pyarrow import csv
 
 from dfpn_core.data.records import Floats, Integers
 from dfpn_core.detections import Detections
+from dfpn_core.geo.camera import Camera
+from dfpn_core.geo.grid import Grid
 from dfpn_core.location import Location
 
-ResultFormat = Literal["json", "coco", "visdrone", "parquet"]
+ResultFormat = Literal["json", "coco", "visdrone", "parquet", "geojson"]
 
 _DETECTION = pa.struct({"box": pa.list_(pa.float64()), "score": pa.float64(), "label": pa.string()})
 _SCHEMA = pa.schema(
@@ -35,6 +37,7 @@ PATTERNS: dict[ResultFormat, str] = {
     "coco": "coco.json",
     "visdrone": "visdrone/*.txt",
     "parquet": "detections.parquet",
+    "geojson": "detections.geojson",
 }
 
 
@@ -47,6 +50,7 @@ class ImageResult(NamedTuple):
     picture: str | None = None
     source_id: int | str | None = None
     bands: int = 3  # Of its file.
+    where: Grid | Camera | None = None
 
     def to_json(self) -> dict[str, Any]:
         rest = {"frame": self.frame, "picture": self.picture, "error": self.error}
@@ -74,10 +78,13 @@ def image_ids(stems: Sequence[str]) -> list[int | str]:
 def writing_results(
     folder: Location, formats: Sequence[ResultFormat], class_ids: Sequence[int]
 ) -> Iterator[Write]:
+    """GeoJSON is not among these, since it waits for all images."""
     openers = {"json": _json, "coco": _coco, "visdrone": _visdrone, "parquet": _parquet}
     with ExitStack() as stack:
         writers = [
-            stack.enter_context(openers[one](folder, class_ids)) for one in dict.fromkeys(formats)
+            stack.enter_context(openers[one](folder, class_ids))
+            for one in openers
+            if one in formats
         ]
 
         def write(result: ImageResult) -> None:

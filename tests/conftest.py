@@ -5,7 +5,7 @@ import pytest
 from filelock import FileLock
 
 from dfpn.cli.main import main
-from dfpn_core.inference.export import export_onnx
+from dfpn_core.inference.export import Exported, export_onnx
 from dfpn_core.models.folder import ModelFolder
 from tests.support import in_fp32
 from tests.tiny import finish, ingested, tiny_job
@@ -37,7 +37,7 @@ def exported(model, shared):
     folder, file = shared / "fp32", shared / "model.onnx"
     with FileLock(shared / "export.lock"):
         if not file.exists():
-            export_onnx(ModelFolder(in_fp32(model, shared)), file, nms=True)
+            export_onnx(ModelFolder(in_fp32(model, shared)), Exported(file=file, nms=True))
     return folder, file
 
 

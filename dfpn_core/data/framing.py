@@ -20,6 +20,7 @@ class Framing(Settings):
     crop_px: int | None = None  # What it was trained on, if not whole images.
     least_scale: float = 0  # No training image was shrunk more, so no larger photo is either.
     large_object_px: int | None = None  # At this scale, hardly any training object was longer.
+    pixel_m: float | None = None  # What a pixel covered on the ground then, if the images said.
 
     def resized(self, width: int, height: int) -> tuple[int, int]:
         scale = self.scale_for(width, height)

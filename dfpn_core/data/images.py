@@ -3,7 +3,7 @@
 import io
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -44,13 +44,24 @@ def require_small_file(size: int) -> None:
         raise UnreadableImageError(f"over the limit of {LARGEST_FILE_BYTES // 2**30} GiB a file")
 
 
+def is_tiff(encoded: bytes) -> bool:
+    return encoded.startswith(_TIFF_STARTS)
+
+
+@contextmanager
+def needing_rasterio() -> Iterator[None]:
+    """Around an import that photos do not wait for, and that the light install may lack."""
+    try:
+        yield
+    except ModuleNotFoundError:
+        raise UnreadableImageError("a TIFF, which needs `pip install rasterio`") from None
+
+
 def decode(encoded: bytes) -> Pixels:
     """Decode an image file's bytes, honouring its EXIF orientation."""
-    if encoded.startswith(_TIFF_STARTS):
-        try:
-            from dfpn_core.data import rasters  # Photos do not wait for GDAL.
-        except ModuleNotFoundError:
-            raise UnreadableImageError("a TIFF, which needs `pip install rasterio`") from None
+    if is_tiff(encoded):
+        with needing_rasterio():
+            from dfpn_core.data import rasters
         return rasters.decode(encoded)
     _stated_size(encoded)
     return to_eight_bits(_by_opencv(encoded, cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH))
@@ -91,10 +102,11 @@ def _by_opencv(encoded: bytes, flags: int) -> NDArray[Any]:
 
 def facts_of(encoded: bytes) -> Facts:
     """Of a TIFF that decodes, or of a JPEG with EXIF."""
-    if encoded.startswith(_TIFF_STARTS):
+    if is_tiff(encoded):
         from dfpn_core.data import rasters
 
-        return Facts(None, rasters.orientation(encoded) != 1, rasters.band_count(encoded))
+        with rasters.opened(encoded) as raster:
+            return Facts(None, rasters.orientation(encoded) != 1, rasters.bands_of(raster))
     facts = Facts()
     if encoded.startswith(_JPEG_START) and b"Exif" in encoded[:_EXIF_WITHIN_BYTES]:
         with suppress(OSError, ValueError, SyntaxError, KeyError, TypeError):

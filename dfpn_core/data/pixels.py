@@ -24,14 +24,14 @@ def require_few_pixels(width: int, height: int) -> None:
         raise UnreadableImageError(f"over the limit of {MOST_PIXELS // 10**6} megapixels")
 
 
-def to_eight_bits(values: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> Pixels:
-    """Stretch a deeper image over 0 to 255, by the values that are `valid` and finite.
+def to_eight_bits(values: NDArray[Any], levels: tuple[float, float] | None = None) -> Pixels:
+    """Stretch a deeper image over 0 to 255, between its `levels_of`, or those given.
 
     A thermal camera uses a narrow band of its 16 bits. All bands share a stretch, to keep colours.
     """
     if values.dtype == np.uint8:
         return values
-    low, high = _range(values, valid)
+    low, high = levels or levels_of(values)
     scale, pixels = 255 / (high - low) if high > low else 0, np.empty(values.shape, np.uint8)
     with np.errstate(all="ignore"):
         for top in range(0, len(values), _ROWS_AT_ONCE):
@@ -41,8 +41,8 @@ def to_eight_bits(values: NDArray[Any], valid: NDArray[np.bool_] | None = None) 
     return pixels
 
 
-def _range(values: NDArray[Any], valid: NDArray[np.bool_] | None) -> tuple[float, float]:
-    """Between two percentiles, and on to whatever lies within as far again.
+def levels_of(values: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> tuple[float, float]:
+    """Two percentiles of what is `valid` and finite, and on to whatever lies as far again.
 
     A stuck pixel lies further out. Tiny warm objects, which are all above the percentile, do not.
     """

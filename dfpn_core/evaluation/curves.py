@@ -28,9 +28,9 @@ def precision_recall(matches: Matches, label: int | None = None) -> Curve:
     return Curve(scores[ends], found[ends] / (ends + 1), found[ends] / max(total, 1))
 
 
-def best_threshold(matches: Matches) -> float | None:
+def best_threshold(matches: Matches, label: int | None = None) -> float | None:
     """Detections above it have the highest F1. None if nothing was found."""
-    scores, precision, recall = precision_recall(matches)
+    scores, precision, recall = precision_recall(matches, label)
     if not recall.any():
         return None
     best = int((precision * recall / (precision + recall).clip(min=1e-12)).argmax())

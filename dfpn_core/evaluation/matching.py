@@ -45,6 +45,7 @@ class Matches:
     false_alarms: Flags  # (D, S, T); a detection that is neither is ignored
     objects: Integers  # (images, classes, S), how many there are to find
     found: Integers  # (D,), the box that it hits at IoU 0.5, counted over all images; or -1
+    is_near: Flags  # (D,), whether it overlaps any box enough to match it
 
     @property
     def boxes_by_class(self) -> Integers:
@@ -87,7 +88,10 @@ def match(
     contests = images * class_count + classes
     matched, hits, found = _match_greedily(pairs, contests, required, truth.crowd)
     false_alarms = ~matched & _in_bands(boxes)[..., None]
-    return Matches(images, boxes, classes, scores, ranks, hits, false_alarms, objects, found)
+    is_near = np.bincount(pairs.detections, minlength=len(scores)) > 0
+    return Matches(
+        images, boxes, classes, scores, ranks, hits, false_alarms, objects, found, is_near
+    )
 
 
 def _ranked(found: Detections, limit: int) -> tuple[Floats, Floats, Integers, Integers]:

@@ -15,6 +15,7 @@ from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.records import Floats, Integers, Record
 from dfpn_core.detections import Detections
 from dfpn_core.errors import UserError
+from dfpn_core.geometry import ious_of
 from dfpn_core.writers import image_id
 
 SHARED_NAMES = "Images of this split share names, so result files cannot tell them apart."
@@ -169,10 +170,7 @@ def _overlaps(tables: Sequence[Floats], records: Sequence[Record]) -> tuple[Floa
     for table, record in zip(tables[::step], records[::step], strict=True):
         best, truth = table[(-table[:, 4]).argsort()[:_BOXES_TRIED]], record.labels.boxes
         if len(best) and len(truth):
-            a, b = truth[:, None], best[:, :4]
-            shared = np.minimum(a[..., 2:], b[:, 2:]) - np.maximum(a[..., :2], b[:, :2])
-            areas = (a[..., 2:] - a[..., :2]).prod(axis=2) + (b[:, 2:] - b[:, :2]).prod(axis=1)
-            lies_on = 3 * shared.clip(min=0).prod(axis=2) >= areas  # An IoU of a half.
+            lies_on = ious_of(truth, best[:, :4]) >= 0.5
             is_found = lies_on.any(axis=1)
             categories.append(best[lies_on.argmax(axis=1)[is_found], 5])
             classes.append(record.labels.classes[is_found])

@@ -31,12 +31,16 @@ def average_precision(matches: Matches, area: Area) -> Floats:
     by_score = np.argsort(-matches.scores, kind="stable")
     for label in np.flatnonzero(objects[:, 0]):
         rows = by_score[matches.classes[by_score] == label]
-        hits = matches.hits[rows].transpose(1, 2, 0).copy()
-        counted = hits | matches.false_alarms[rows].transpose(1, 2, 0)
+        # Most detections touch no box, and so count alike at every threshold.
+        is_near = matches.is_near[rows]
+        others = matches.false_alarms[rows, :, 0] & ~is_near[:, None]
+        hits = matches.hits[rows[is_near]].transpose(1, 2, 0).copy()
+        counted = hits | matches.false_alarms[rows[is_near]].transpose(1, 2, 0)
         for band in np.flatnonzero(objects[label]):
+            places = counted[band].cumsum(axis=1) + others[:, band].cumsum()[is_near]
             precision[label, band] = [
-                area(_envelope(np.flatnonzero(hit[count])), objects[label, band])
-                for hit, count in zip(hits[band], counted[band], strict=True)
+                area(_envelope(place[hit]), objects[label, band])
+                for hit, place in zip(hits[band], places, strict=True)
             ]
     return precision
 
@@ -68,6 +72,7 @@ def mean(values: Floats) -> float | None:
     return None if np.isnan(values).all() else float(np.nanmean(values))
 
 
-def _envelope(hit_positions: Integers) -> Floats:
-    precision = np.arange(1, len(hit_positions) + 1) / (hit_positions + 1)
+def _envelope(hit_places: Integers) -> Floats:
+    """From each hit's place among the detections that count, from 1."""
+    precision = np.arange(1, len(hit_places) + 1) / hit_places
     return np.maximum.accumulate(precision[::-1])[::-1]

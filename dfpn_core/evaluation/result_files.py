@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Callable, Collection, Sequence
 from itertools import chain, pairwise
+from operator import attrgetter
 from pathlib import Path, PureWindowsPath
 
 import msgspec
@@ -106,8 +107,15 @@ def _from_coco(file: Path, classes: Sequence[str], ids: Sequence[int]) -> Result
             f"{file} is not COCO results, a UTF-8 list of image_id, category_id, bbox and score: "
             f"{error}."
         ) from error
-    values = chain.from_iterable((*one.bbox, one.score, one.category_id) for one in results)
-    table = np.fromiter(values, float, 6 * len(results)).reshape(-1, 6)
+    columns = (
+        np.fromiter(values, float, count * len(results)).reshape(-1, count)
+        for count, values in (
+            (4, chain.from_iterable(map(attrgetter("bbox"), results))),
+            (1, map(attrgetter("score"), results)),
+            (1, map(attrgetter("category_id"), results)),
+        )
+    )
+    table = np.hstack(list(columns))
     table[:, 2:4] += table[:, :2]
     by_class = dict[str | None, int](zip(classes, ids, strict=True))
     if all(one.category_name in by_class for one in results):  # As SAHI writes them.

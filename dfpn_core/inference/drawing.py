@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import cv2
 from PIL import Image, ImageDraw, ImageFont
 
 from dfpn_core.data.images import Pixels, resize
@@ -12,6 +13,7 @@ from dfpn_core.data.records import Floats, Integers, Labels
 from dfpn_core.detections import Detections
 
 _GOLDEN_TURN = 0.618  # Keeps the hues of any number of classes apart.
+_LONGEST_JPEG_PX = 65_499
 
 
 class Layer(NamedTuple):
@@ -20,11 +22,29 @@ class Layer(NamedTuple):
     colour: tuple[int, ...]
 
 
-def draw(pixels: Pixels, detections: Detections, longest_px: float = math.inf) -> Image.Image:
-    layers = _by_class(detections.boxes, detections.labels, detections.classes)
+def draw(pixels: Pixels, detections: Detections, shape: Sequence[int] | None = None) -> Image.Image:
+    """`shape` is the image's own, if `pixels` is a smaller copy."""
+    boxes = detections.boxes * pixels.shape[1] / (shape or pixels.shape)[1]
+    layers = _by_class(boxes, detections.labels, detections.classes)
     return draw_layers(
-        pixels, layers, int(longest_px) - 1 if max(pixels.shape) > longest_px else None
+        pixels, layers, _LONGEST_JPEG_PX if max(pixels.shape) > _LONGEST_JPEG_PX else None
     )
+
+
+def draw_tracks(
+    pixels: Pixels, found: Detections, ids: Integers, lines: Sequence[Floats]
+) -> Pixels:
+    """Each object has a colour of its own, and its number."""
+    picture, weight = pixels.copy(), max(1, round(max(pixels.shape) / 1200))
+    for (x1, y1, x2, y2), id_ in zip(
+        found.boxes.round().astype(int).tolist(), ids.tolist(), strict=True
+    ):
+        cv2.rectangle(picture, (x1, y1), (x2, y2), _colour(id_), weight)
+        cv2.putText(picture, str(id_), (x1, y1 - 2), 0, 0.4 * weight, _colour(id_), weight)
+    for ends in (one for one in lines if (abs(one) < 2**15).all()):
+        start, end = ends.round().astype(int).tolist()
+        cv2.line(picture, start, end, (255, 255, 255), 2 * weight)
+    return picture
 
 
 def label_layers(labels: Labels, classes: Sequence[str]) -> list[Layer]:

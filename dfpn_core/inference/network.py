@@ -9,8 +9,12 @@ from dfpn_core.recipe import DetectionSettings
 _FEWEST_CANDIDATES, _MOST_CANDIDATES = 6_000, 30_000
 
 
+Size = tuple[int, int]  # Width and height.
+
+
 class Network(Protocol):
     pixels_a_batch: int
+    largest: Size | None  # If it was exported for one size.
 
     def __call__(self, canvases: Pixels, settings: DetectionSettings) -> list[Detections]:
         """`canvases` is (B, H, W, 3), with sides that 32 divides. Detections come best first."""

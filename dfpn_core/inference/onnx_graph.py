@@ -1,30 +1,26 @@
-"""A model as an ONNX file, written only if it gives what PyTorch gives."""
+"""A detector traced as an ONNX graph, and the check that it gives what PyTorch gives."""
 
-import json
 import logging
 import warnings
-from pathlib import Path
 
 import numpy as np
+import onnx
 import torch
 from onnxscript import opset18 as onnx_op
 from torch import Tensor, nn
 from torch.nn import functional
 
 from dfpn_core.boxes import iou
-from dfpn_core.checksums import BLANK_SEAL, SEAL_KEY, seal_file
 from dfpn_core.data.images import PADDING_GREY
 from dfpn_core.data.scenes import example_scene
 from dfpn_core.errors import UserError
-from dfpn_core.files import atomically
 from dfpn_core.inference.folding import fold_batch_norm
-from dfpn_core.inference.onnx_network import CARD_KEY, OnnxNetwork
+from dfpn_core.inference.network import Size
+from dfpn_core.inference.onnx_network import OnnxNetwork
 from dfpn_core.inference.torch_network import detections_of
 from dfpn_core.models.build import load_detector
-from dfpn_core.models.card import ModelCard
-from dfpn_core.models.contract import Candidates, Detector
+from dfpn_core.models.contract import Candidates
 from dfpn_core.models.folder import ModelFolder
-from dfpn_core.recipe import DetectionSettings
 from dfpn_core.torch_internals import sizes_of_one_are_traced
 
 _OPSET = 18
@@ -34,12 +30,14 @@ _CHECKED_SIZES = (701, 403), (150, 217)
 _CHECKED_BOXES, _LEAST_IOU, _SCORE_SLACK, _LEAST_SHARE = 20, 0.98, 2e-3, 0.9
 
 
-class _Graph(nn.Module):
+class Graph(nn.Module):
     """(1, H, W, 3) RGB `uint8` of any size -> candidates, or with `min_score` detections."""
 
-    def __init__(self, detector: Detector, settings: DetectionSettings) -> None:
+    def __init__(self, model: ModelFolder) -> None:
         super().__init__()
-        self.detector, self.settings = detector, settings
+        self._model, self.settings = model, model.card.recipe.detection
+        self.detector = fold_batch_norm(load_detector(model))
+        self.eval()
 
     def candidates(self, image: Tensor) -> Candidates:
         height, width = ((side + 31) // 32 * 32 - side for side in image.shape[1:3])
@@ -59,6 +57,56 @@ class _Graph(nn.Module):
         best_scores, best = scores[rows, labels].topk(count)
         return boxes[rows[best]], best_scores, labels[best]
 
+    def traced(self, nms: bool, size: Size | None) -> onnx.ModelProto:
+        shape = size[::-1] if size else _TRACED_SIZE
+        inputs = {"image": torch.zeros(1, *shape, 3, dtype=torch.uint8)}
+        inputs |= {"min_score": torch.tensor([self._model.card.min_score])} if nms else {}
+        sides = None if size else {1: torch.export.Dim.DYNAMIC, 2: torch.export.Dim.DYNAMIC}
+        for name in "torch.onnx", "onnxscript", "onnx_ir":
+            logging.getLogger(name).setLevel(logging.ERROR)
+        # The coarsest map may be one cell wide.
+        with warnings.catch_warnings(action="ignore"), sizes_of_one_are_traced():
+            program = torch.onnx.export(
+                self,
+                tuple(inputs.values()),
+                input_names=list(inputs),
+                output_names=["boxes", "scores", "labels"][: 2 + nms],
+                dynamic_shapes=[sides, None][: len(inputs)],
+                custom_translation_table={torch.ops.dfpn.suppression.default: _onnx_suppression},
+                opset_version=_OPSET,
+                verbose=False,
+            )
+        assert program
+        for node in program.model.graph.all_nodes():
+            node.metadata_props.clear()  # They name this machine's files.
+        return program.model_proto
+
+    def require_agreement(self, network: OnnxNetwork) -> None:
+        for size in [network.largest] if network.largest else _CHECKED_SIZES:
+            pixels = np.array(example_scene().resize(size))
+            with torch.no_grad():
+                candidates = self.candidates(torch.from_numpy(pixels)[None])
+            # Low enough that even a model for other images finds something.
+            lowest = float(candidates.scores.flatten().topk(10 * _CHECKED_BOXES).values[-1])
+            settings = self.settings.model_copy(update={"min_score": lowest / 2})
+            (expected,) = detections_of([candidates], self._model.card.classes, settings)
+            best, (found,) = expected[:_CHECKED_BOXES], network(pixels[None], settings)
+            # Of candidates whose scores tie, as a barely trained model's do, rounding picks one.
+            ties = np.isclose(best.scores[:, None], candidates.scores.flatten().numpy(), atol=0)
+            best = best[ties.sum(axis=1) == 1]
+            overlaps = iou(
+                torch.from_numpy(best.boxes[:, None]), torch.from_numpy(found.boxes)
+            ).numpy()
+            is_same = (overlaps > _LEAST_IOU) & (best.labels[:, None] == found.labels)
+            agreeing = (is_same & (abs(best.scores[:, None] - found.scores) < _SCORE_SLACK)).any(
+                axis=1
+            )
+            if agreeing.sum() < _LEAST_SHARE * len(agreeing):
+                raise UserError(
+                    f"The ONNX graph of {self._model.path} gives {agreeing.sum()} of PyTorch's "
+                    f"best {len(agreeing)} boxes, so it was not written. Use the pinned packages."
+                )
+
 
 @torch.library.custom_op("dfpn::suppression", mutates_args=())
 def _suppression(
@@ -73,69 +121,5 @@ def _suppressions_shape(boxes: Tensor, *others: Tensor) -> Tensor:
     return boxes.new_empty((torch.library.get_ctx().new_dynamic_size(), 3), dtype=torch.int64)
 
 
-def export_onnx(model: ModelFolder, file: Path, nms: bool) -> None:
-    card = model.card
-    graph = _Graph(fold_batch_norm(load_detector(model)), card.recipe.detection).eval()
-    inputs = {"image": torch.zeros(1, *_TRACED_SIZE, 3, dtype=torch.uint8)}
-    inputs |= {"min_score": torch.tensor([card.min_score])} if nms else {}
-    sides = {1: torch.export.Dim.DYNAMIC, 2: torch.export.Dim.DYNAMIC}
-    for name in "torch.onnx", "onnxscript", "onnx_ir":
-        logging.getLogger(name).setLevel(logging.ERROR)
-    # The coarsest map may be one cell wide.
-    with warnings.catch_warnings(action="ignore"), sizes_of_one_are_traced():
-        program = torch.onnx.export(
-            graph,
-            tuple(inputs.values()),
-            input_names=list(inputs),
-            output_names=["boxes", "scores", "labels"][: 2 + nms],
-            dynamic_shapes=[sides, None][: len(inputs)],
-            custom_translation_table={torch.ops.dfpn.suppression.default: _onnx_suppression},
-            opset_version=_OPSET,
-            verbose=False,
-        )
-    assert program
-    program.model.metadata_props.update(_metadata(card))
-    for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()  # They name this machine's files.
-    with atomically(file) as draft:
-        program.save(draft, external_data=False)
-        seal_file(draft)
-        _require_agreement(graph, OnnxNetwork(draft), model)
-
-
 def _onnx_suppression(boxes, scores, most, nms_iou, min_score):  # type: ignore[no-untyped-def]
     return onnx_op.NonMaxSuppression(boxes, scores, most, nms_iou, min_score)
-
-
-def _metadata(card: ModelCard) -> dict[str, str]:
-    return {
-        "classes": json.dumps(card.classes),
-        "min_score": str(card.min_score),
-        "nms_iou": str(card.recipe.detection.nms_iou),
-        "framing": card.framing.model_dump_json(),
-        CARD_KEY: card.model_dump_json(),
-        SEAL_KEY: BLANK_SEAL,
-    }
-
-
-def _require_agreement(graph: _Graph, network: OnnxNetwork, model: ModelFolder) -> None:
-    for size in _CHECKED_SIZES:
-        pixels = np.array(example_scene().resize(size))
-        with torch.no_grad():
-            candidates = graph.candidates(torch.from_numpy(pixels)[None])
-        # Low enough that even a model for other images finds something.
-        lowest = float(candidates.scores.flatten().topk(10 * _CHECKED_BOXES).values[-1])
-        settings = graph.settings.model_copy(update={"min_score": lowest / 2})
-        (expected,) = detections_of([candidates], model.card.classes, settings)
-        best, (found,) = expected[:_CHECKED_BOXES], network(pixels[None], settings)
-        # Of candidates whose scores tie, as a barely trained model's do, rounding picks one.
-        ties = np.isclose(best.scores[:, None], candidates.scores.flatten().numpy(), atol=0)
-        best = best[ties.sum(axis=1) == 1]
-        overlaps = iou(torch.from_numpy(best.boxes[:, None]), torch.from_numpy(found.boxes)).numpy()
-        is_same = (overlaps > _LEAST_IOU) & (best.labels[:, None] == found.labels)
-        agreeing = (is_same & (abs(best.scores[:, None] - found.scores) < _SCORE_SLACK)).any(axis=1)
-        if agreeing.sum() < _LEAST_SHARE * len(agreeing):
-            raise UserError(
-                f"The ONNX graph of {model.path} gives {agreeing.sum()} of PyTorch's best "
-                f"{len(agreeing)} boxes, so it was not written. Use the pinned ONNX packages."
-            )

@@ -16,6 +16,9 @@ from dfpn_core.data.framing import Framing, padded
 from dfpn_core.data.images import Pixels, resize
 from dfpn_core.data.records import Flags, Floats
 from dfpn_core.detections import Detections
+from dfpn_core.inference.network import Size
+from dfpn_core.inference.pictures import Picture, blank
+from dfpn_core.threads import map_ahead
 
 TILE_PX = 2048
 _LEAST_MARGIN_PX, _MOST_MARGIN_PX = 64, 512
@@ -34,22 +37,26 @@ class _Strip(NamedTuple):
     last: float
 
 
-def needs_tiles(pixels: Pixels) -> bool:
-    return math.prod(pixels.shape[:2]) > TILE_PX**2
-
-
-def detect_in_tiles(pixels: Pixels, detect: Detect, framing: Framing, nms_iou: float) -> Detections:
+def needs_tiles(pixels: Picture, largest: Size | None = None) -> bool:
     height, width, _ = pixels.shape
+    return width > largest[0] or height > largest[1] if largest else height * width > TILE_PX**2
+
+
+def detect_in_tiles(
+    pixels: Picture, detect: Detect, framing: Framing, nms_iou: float, largest: Size | None = None
+) -> Detections:
+    """`largest` is the width and height of a network that takes no more."""
+    tile = largest or (TILE_PX, TILE_PX)
     large_px = framing.large_object_px or framing.crop_px or TILE_PX // 8
-    margin = min(max(padded(large_px / 2 + 16), _LEAST_MARGIN_PX), _MOST_MARGIN_PX)
-    found, is_cut = _tiled(pixels, detect, margin, nms_iou)
-    parts, smaller = [found[~is_cut]], pixels
-    while max(smaller.shape) > large_px:
-        smaller = resize(smaller, *(math.ceil(side / _SHRINK) for side in smaller.shape[1::-1]))
-        coarse, coarse_is_cut = _tiled(smaller, detect, margin, nms_iou)
+    margin = max(padded(large_px / 2 + 16), _LEAST_MARGIN_PX)
+    margin = min(margin, _MOST_MARGIN_PX, min(tile) // 64 * 16)
+    found, is_cut, smaller = _tiled(pixels, detect, tile, margin, nms_iou)
+    parts, stretch = [found[~is_cut]], 1
+    while max(pixels.shape) > max(large_px, 3):
+        pixels, stretch = smaller, stretch * _SHRINK
+        coarse, coarse_is_cut, smaller = _tiled(pixels, detect, tile, margin, nms_iou)
         # What is small here is clearer in the copy before.
         coarse = coarse[~coarse_is_cut & (_long_sides(coarse.boxes) > large_px / _SHRINK)]
-        stretch = [width / smaller.shape[1], height / smaller.shape[0]] * 2
         parts.append(replace(coarse, boxes=coarse.boxes * stretch))
 
     whole = Detections.joined(parts)
@@ -57,9 +64,9 @@ def detect_in_tiles(pixels: Pixels, detect: Detect, framing: Framing, nms_iou: f
     return Detections.joined([whole, _merged_pieces(found[is_cut], whole)]).best_first()
 
 
-def _strips(length: int, margin: int) -> Iterator[_Strip]:
+def _strips(length: int, tile: int, margin: int) -> Iterator[_Strip]:
     """As few as cover `length`. They start where the network's cells would in the whole image."""
-    count = max(1, math.ceil((length - 2 * margin) / (TILE_PX - 2 * margin)))
+    count = max(1, math.ceil((length - 2 * margin) / (tile - 2 * margin)))
     stride = padded((length - 2 * margin) / count)
     for number in range(count):
         start, is_last = number * stride, number == count - 1
@@ -68,12 +75,22 @@ def _strips(length: int, margin: int) -> Iterator[_Strip]:
         yield _Strip(start, length if is_last else start + stride + 2 * margin, first, last)
 
 
-def _tiled(pixels: Pixels, detect: Detect, margin: int, nms_iou: float) -> tuple[Detections, Flags]:
-    """The detections of all tiles, and which of them end at a tile's edge inside the image."""
+def _tiled(
+    pixels: Picture, detect: Detect, tile: Size, margin: int, nms_iou: float
+) -> tuple[Detections, Flags, Picture]:
+    """The detections of all tiles, which of them end at an edge inside, and the next copy."""
     height, width, _ = pixels.shape
     parts, cut, on_seam = [], [], []
-    tiles = list(product(_strips(height, margin), _strips(width, margin)))
-    shown = (pixels[y.start : y.end, x.start : x.end] for y, x in tiles)
+    tiles = list(product(_strips(height, tile[1], margin), _strips(width, tile[0], margin)))
+    smaller = blank(math.ceil(height / _SHRINK), math.ceil(width / _SHRINK))
+
+    def read(strips: tuple[_Strip, _Strip]) -> Pixels:
+        part = pixels[tuple(slice(one.start, one.end) for one in strips)]
+        window = (slice(one.start // _SHRINK, math.ceil(one.end / _SHRINK)) for one in strips)
+        smaller[tuple(window)] = _shrunk(part)
+        return part
+
+    shown = map_ahead(read, tiles, threads=1, ahead=1)
     for (y, x), found in zip(tiles, detect(shown), strict=True):
         start, end, first, last = np.array([x, y], float).T
         found = replace(found, boxes=found.boxes + np.tile(start, 2))
@@ -86,18 +103,29 @@ def _tiled(pixels: Pixels, detect: Detect, margin: int, nms_iou: float) -> tuple
         on_seam.append(depth < _SLACK_PX)
     found, is_cut = Detections.joined(parts), np.concatenate(cut)
     kept = _nms_among(found, np.concatenate(on_seam) & ~is_cut, nms_iou)
-    return found[kept], is_cut[kept]
+    return found[kept], is_cut[kept], smaller
+
+
+def _shrunk(pixels: Pixels) -> Pixels:
+    """By whole pixels, so that the tiles' copies fit together."""
+    height, width = (math.ceil(side / _SHRINK) for side in pixels.shape[:2])
+    below, beside = height * _SHRINK - pixels.shape[0], width * _SHRINK - pixels.shape[1]
+    if below or beside:
+        pixels = np.pad(pixels, ((0, below), (0, beside), (0, 0)), "edge")
+    return resize(pixels, width, height)
 
 
 def _merged_pieces(pieces: Detections, whole: Detections) -> Detections:
     """For objects that were not found whole: one box around each object's pieces."""
-    pieces = pieces.best_first()
+    pieces, whole = pieces.best_first(), whole[whole.boxes[:, 1].argsort()]
+    tops, lowest = whole.boxes[:, 1].copy(), np.maximum.accumulate(whole.boxes[:, 3])
     boxes, kept = pieces.boxes.copy(), np.zeros(len(pieces), bool)
     for row, (box, score, label) in enumerate(
         zip(boxes, pieces.scores, pieces.labels, strict=True)
     ):
-        covers = _shared_areas(whole.boxes, box) > (box[2:] - box[:2]).prod() / 2
-        if (covers & (whole.labels == label) & (whole.scores > score / 2)).any():
+        near = whole[int(lowest.searchsorted(box[1])) : int(tops.searchsorted(box[3]))]
+        covers = _shared_areas(near.boxes, box) > (box[2:] - box[:2]).prod() / 2
+        if (covers & (near.labels == label) & (near.scores > score / 2)).any():
             continue
         touching = np.flatnonzero(kept & (pieces.labels == label) & (_shared_areas(boxes, box) > 0))
         if not len(touching):

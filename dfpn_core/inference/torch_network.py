@@ -7,7 +7,7 @@ from dfpn_core.data.images import Pixels
 from dfpn_core.detections import Detections
 from dfpn_core.device import Compute
 from dfpn_core.inference.folding import ready_to_predict
-from dfpn_core.inference.network import candidate_limit, suppress
+from dfpn_core.inference.network import Size, candidate_limit, suppress
 from dfpn_core.models.contract import Candidates, Detector
 from dfpn_core.recipe import DetectionSettings, Precision
 
@@ -16,6 +16,8 @@ _PIXELS_A_BATCH = {"cpu": 2**20, "cuda": 2**23}
 
 
 class TorchNetwork:
+    largest: Size | None = None
+
     def __init__(self, detector: Detector, classes: tuple[str, ...], precision: Precision) -> None:
         self._compute = Compute.choose("fp32" if precision == "fp32" else "auto")
         self._detector, self._classes = ready_to_predict(detector, self._compute), classes
@@ -24,7 +26,10 @@ class TorchNetwork:
     def __call__(self, canvases: Pixels, settings: DetectionSettings) -> list[Detections]:
         images = torch.from_numpy(canvases).to(self._compute.device).permute(0, 3, 1, 2)
         with torch.no_grad(), self._compute.autocast():
-            candidates = self._detector.detect(images.float())
+            if images.is_cpu:
+                candidates = self._detector.detect_above(images.float(), settings.min_score)
+            else:  # Choosing cells would make the host wait.
+                candidates = self._detector.detect(images.float())
         return detections_of(candidates, self._classes, settings)
 
 

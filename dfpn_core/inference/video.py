@@ -25,9 +25,14 @@ _TICK, _LONGEST_SIDE_PX = Fraction(1, 60_000), 8190  # MPEG-4's finest clock, an
 class Frame(NamedTuple):
     pixels: Pixels
     seconds: float  # From the first frame.
+    number: int = 0
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.pixels.shape[1], self.pixels.shape[0]
 
 
-def read_video(path: Path) -> Iterator[Frame]:
+def read_video(path: Path, every: int = 1, first: int = 0) -> Iterator[Frame]:
     """Each frame that a player shows, upright. If the file is cut short, an error follows them."""
     count, start, end_s, is_broken = 0, None, 0.0, False
     try:
@@ -43,8 +48,10 @@ def read_video(path: Path) -> Iterator[Frame]:
                     is_broken |= frame.is_corrupt
                     time = frame.time if frame.time is not None else (start or 0) + end_s
                     start = time if start is None else start
-                    pixels = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
-                    yield Frame(np.ascontiguousarray(pixels, np.uint8), time - start)
+                    if count % every == first:
+                        pixels = frame.to_ndarray(format="rgb24")
+                        pixels = np.rot90(pixels, round(frame.rotation / 90))
+                        yield Frame(np.ascontiguousarray(pixels, np.uint8), time - start, count)
                     length_s = float(frame.duration * (stream.time_base or 0)) or usual_s
                     count, end_s = count + 1, max(end_s, time - start + length_s)
             stated_s = _stated_seconds(container, stream, start or 0)

@@ -27,6 +27,7 @@ class ModelCard(BaseModel):
     # Format 1 has neither of these.
     min_score: float = 0.3  # For detections that people see: the threshold with val's best F1.
     class_ids: tuple[int, ...] = ()
+    min_scores: tuple[float, ...] = ()  # That threshold for each class, from format 4.
 
     @classmethod
     def checked(cls, fields: dict[str, Any], origin: Path) -> "ModelCard":
@@ -35,6 +36,10 @@ class ModelCard(BaseModel):
             return cls.model_validate(fields)
         except ValidationError as error:
             raise DamagedError(origin, REMEDY) from error
+
+    @property
+    def thresholds(self) -> tuple[float, ...]:
+        return self.min_scores or (self.min_score,) * len(self.classes)
 
     @property
     def result_ids(self) -> tuple[int, ...]:

@@ -25,9 +25,12 @@ from dfpn_core.errors import UserError
 if TYPE_CHECKING:
     from dfpn.graph.retrain import Graph
     from dfpn_components.results import Outcome, Trained
+    from dfpn_components.steps.compare import Compared
     from dfpn_core.data.ingest.options import IngestOptions
     from dfpn_core.data.ingest.summary import Ingested
     from dfpn_core.data.records import Split
+    from dfpn_core.inference.export import Exported
+    from dfpn_core.inference.onnx_network import ExportPrecision
     from dfpn_core.inference.predictor import Predictor
     from dfpn_core.recipe import ProtocolName
     from dfpn_core.scores import Scores
@@ -225,12 +228,13 @@ def evaluate(
         >>> dfpn.evaluate("my-flights", "models:/dfpn@champion", protocol="coco").metrics["AP"]
         0.469
     """
+    from dfpn_components.detecting import require_known
     from dfpn_components.steps import ingest, score
     from dfpn_core.location import Location
 
     if bool(model) == bool(detections) or (detections and out):
         raise UserError("Give either --model or --detections; --out goes with --model.")
-    score.require_known(split, protocol)
+    require_known(split, protocol)
     folder = Location.of(out) if out else None
     with session(progress) as context:
         ingested = ingest.ingest(context, request_of(data, recipe=(), reading=reading))
@@ -238,6 +242,38 @@ def evaluate(
             return score.score_files(context, ingested, Path(str(detections)), split, protocol)
         found = context.find_model(model_reference(model))
         return score.score_model(context, ingested, found, split, protocol, folder)
+
+
+@needs_whole_install
+def compare(
+    data: Data,
+    a: Model,
+    b: Model,
+    *,
+    split: Split = "val",
+    reading: IngestOptions | None = None,
+    progress: bool = True,
+) -> Compared:
+    """Measure A's gain over B as the gate does, on the images that neither was trained on.
+
+    Args:
+        data: As for `evaluate`, and so are `split`, `reading` and `progress`.
+        a: A model, as for `load`; or another program's detections, as for `evaluate`. So is `b`.
+
+    Returns:
+        The `gain` in AP with its interval: in all, and by class and by source.
+
+    Example:
+        >>> dfpn.compare("my-flights", "models:/dfpn@champion", "yolo/predictions.json").gain
+        Interval(value=0.081, low=0.052, high=0.11)
+    """
+    from dfpn_components.detecting import require_known
+    from dfpn_components.steps import compare, ingest
+
+    require_known(split)
+    with session(progress) as context:
+        ingested = ingest.ingest(context, request_of(data, recipe=(), reading=reading))
+        return compare.compare(context, ingested, model_reference(a), model_reference(b), split)
 
 
 def load(model: Model) -> Predictor:
@@ -266,15 +302,34 @@ def load(model: Model) -> Predictor:
 
 
 @needs_whole_install
-def export(model: Model, out: Place, *, nms: bool = True) -> Path:
+def export(
+    model: Model,
+    out: Place,
+    *,
+    nms: bool = True,
+    precision: ExportPrecision = "fp32",
+    size: tuple[int, int] | None = None,
+    data: Data | None = None,
+    reading: IngestOptions | None = None,
+    progress: bool = True,
+) -> Exported:
     """Write a model as ONNX, after checking that it gives PyTorch's boxes.
 
     Args:
         model: As for `load`.
         out: The file, which ends in `.onnx`.
         nms: Whether the graph suppresses duplicates itself. TensorRT wants it not to.
-    """
-    from dfpn_components.steps import export
+        precision: Of the convolutions: `fp32`, `fp16` or `int8`.
+        size: The one width and height that the graph takes. By default it takes any.
+        data: As for `ingest`, and so are `reading` and `progress`. An export in fewer bits or of
+            one size is scored on its val. By default it is the model's own.
 
-    with session() as context:
-        return export.export(context, model_reference(model), os.fspath(out), nms)
+    Returns:
+        The `file`, as which it also works; and if it was scored, its `ap` and its `loss`.
+    """
+    from dfpn_components.steps import export, ingest
+
+    with session(progress) as context:
+        ingested = ingest.ingest(context, request_of(data, (), reading=reading)) if data else None
+        reference = model_reference(model)
+        return export.export(context, reference, os.fspath(out), nms, precision, size, ingested)

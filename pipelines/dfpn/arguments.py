@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from dfpn_core.errors import UserError
 
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from dfpn_components.results import Outcome, Trained
     from dfpn_core.data.ingest.summary import DataSummary
     from dfpn_core.location import Location
+
+T = TypeVar("T")
 
 Place: TypeAlias = str | os.PathLike[str]
 Data: TypeAlias = "Place | DataSummary | Sequence[Place | DataSummary]"
@@ -32,14 +34,12 @@ def request_of(
     **options: Any,
 ) -> Request:
     """Mistakes are refused here, before any work. An option that is None takes its default."""
-    from pydantic import ValidationError
-
     from dfpn_components.request import Request
     from dfpn_core.recipes import load_recipe
 
-    if not (sources := [str(getattr(one, "uri", one)) for one in _listed(data)]):
+    if not (sources := [str(getattr(one, "uri", one)) for one in listed(data)]):
         raise UserError("Give at least one source of labelled images.")
-    recipes = list(dict.fromkeys(map(str, _listed(default_recipe() if recipe is None else recipe))))
+    recipes = list(dict.fromkeys(map(str, listed(default_recipe() if recipe is None else recipe))))
     changes = as_assignments(overrides)
     if minutes is not None and not (isinstance(minutes, Real) and 0 < minutes < math.inf):
         raise UserError("--minutes must be a number above 0.")
@@ -48,10 +48,17 @@ def request_of(
     for one in recipes:
         load_recipe(one, changes)
     given = {name: value for name, value in options.items() if value is not None}
+    return checked(
+        Request, sources=sources, recipes=recipes, overrides=changes, minutes=minutes, **given
+    )
+
+
+def checked(kind: Callable[..., T], **fields: Any) -> T:
+    """A pydantic model, whose first complaint is the user's mistake."""
+    from pydantic import ValidationError
+
     try:
-        return Request(
-            sources=sources, recipes=recipes, overrides=changes, minutes=minutes, **given
-        )
+        return kind(**fields)
     except ValidationError as error:
         first = error.errors()[0]
         raise UserError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
@@ -60,7 +67,7 @@ def request_of(
 def as_assignments(overrides: Overrides) -> list[str]:
     """As `--set` takes them."""
     if not isinstance(overrides, Mapping):
-        return _listed(overrides)
+        return listed(overrides)
     changes = overrides.items()
     return [
         f"{key}={json.dumps(value, default=_plain, ensure_ascii=False)}" for key, value in changes
@@ -92,6 +99,6 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else model_reference(value)
 
 
-def _listed(given: Any) -> list[Any]:
+def listed(given: Any) -> list[Any]:
     is_one = isinstance(given, str | os.PathLike) or hasattr(given, "uri")
     return [given] if is_one else list(given or ())

@@ -132,6 +132,5 @@ def test_the_light_install_follows_the_whole():
         for folder in (".", "light")
     )
     assert light["version"] == whole["version"]
-    assert {*light["dependencies"], *light["optional-dependencies"]["tiff"]} < {
-        *whole["dependencies"]
-    }
+    extras = light["optional-dependencies"].values()
+    assert {*light["dependencies"]}.union(*extras) < {*whole["dependencies"]}

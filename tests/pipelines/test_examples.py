@@ -45,6 +45,7 @@ def test_the_tutorials_commands_give_its_verdicts(call, tmp_path, monkeypatch, b
             assert phrase in said, said
             checked.append(phrase)
     assert len(checked) == 4
+    assert len(list(tmp_path.glob("to-label/images/*/*.jpg"))) == 20
     assert all((tmp_path / name).stat().st_size for name in ("sheet.jpg", "found", "drawn.jpg"))
 
 

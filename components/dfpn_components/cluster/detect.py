@@ -16,7 +16,11 @@ from dfpn_core.location import Location
 
 
 def detect(
-    executor: Executor, models: dict[str, Path], dataset: Dataset, records: Sequence[Record]
+    executor: Executor,
+    models: dict[str, Path],
+    dataset: Dataset,
+    records: Sequence[Record],
+    min_score: float | None = None,
 ) -> list[list[Detections]]:
     """For each model, under the name of its progress bar, with its own classes."""
     if not records:
@@ -26,24 +30,37 @@ def detect(
         "models": {task: executor.share(model) for task, model in models.items()},
         "index": dataset.location,
         "rows": [numbers[id(record)] for record in records],
+        "min_score": min_score,
     }
     return executor.run_job(Job(detect_rows, arguments, f"detect-{uuid.uuid4().hex[:12]}"))
 
 
 def detect_rows(
-    machines: Machines, models: dict[str, Location], index: Location, rows: list[int]
+    machines: Machines,
+    models: dict[str, Location],
+    index: Location,
+    rows: list[int],
+    min_score: float | None,
 ) -> list[list[Detections]]:
-    return list(machines.map(partial(_detect, index, rows), models.items(), whole_workers=True))
+    return list(
+        machines.map(partial(_detect, index, rows, min_score), models.items(), whole_workers=True)
+    )
 
 
 def _detect(
-    index: Location, rows: list[int], machines: Machines, model: tuple[str, Location]
+    index: Location,
+    rows: list[int],
+    min_score: float | None,
+    machines: Machines,
+    model: tuple[str, Location],
 ) -> list[Detections]:
     task, place = model
     dataset, predictor = Dataset.open(index), dfpn_core.load(machines.workspace.fetch(place))
     keep_freed_memory()
     report, found = machines.events.progress(task), []
-    for image in predictor.predict_for_scoring(dataset.read, [dataset.records[n] for n in rows]):
+    for image in predictor.predict_for_scoring(
+        dataset.read, [dataset.records[n] for n in rows], min_score
+    ):
         found.append(image)
         report(len(found), len(rows))
     return found

@@ -7,7 +7,8 @@ from mlflow.exceptions import MlflowException
 
 import dfpn_core
 from dfpn_core.data.images import UnreadableImageError
-from dfpn_core.inference.predictor import Framed, read_ahead
+from dfpn_core.inference.inputs import Framed
+from dfpn_core.inference.predictor import read_ahead
 
 
 class Detector:
@@ -18,6 +19,8 @@ class Detector:
         min_score = (params or {}).get("min_score", self._predictor.min_score)
         if not 0 <= min_score <= 1:
             raise MlflowException.invalid_parameter_value("min_score must be from 0 to 1.")
+        if min_score == self._predictor.min_score:  # MLflow fills in the signature's default.
+            min_score = None
         framed = read_ahead(self._frame, enumerate(images["image"]))
         found = self._predictor.stream(framed, min_score, (params or {}).get("tile", True))
         return pd.DataFrame(

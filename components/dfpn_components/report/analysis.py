@@ -1,10 +1,11 @@
-"""A closer look at the challenger on val, at the score threshold that it will be used with."""
+"""A closer look at the challenger on val, at the score thresholds that it will be used with."""
 
-import base64
-import io
 from dataclasses import dataclass
 
+import numpy as np
+
 from dfpn_components.report import charts
+from dfpn_components.report.crops import crops, data_url, jpeg_url
 from dfpn_components.results import Candidate
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.framing import Framing
@@ -15,6 +16,7 @@ from dfpn_core.evaluation.mistakes import ImageMistakes, confusion, worst_images
 from dfpn_core.evaluation.protocols import match_under
 from dfpn_core.evaluation.stored import load_detections, val_detections_of
 from dfpn_core.inference.drawing import Layer, draw_layers
+from dfpn_core.labelling.audit import Finding, audit
 from dfpn_core.models.folder import ModelFolder
 
 _WORST, _PICTURE_PX, _MOST_CONFUSED = 6, 800, 20
@@ -30,12 +32,15 @@ class Analysis:
     confused: list[str]  # The names of the matrix's rows and columns, before background.
     confusion: list[list[int]]
     worst: list[tuple[ImageMistakes, str]]
+    doubtful: list[tuple[Finding, str]]  # Labels.
 
 
 def analyse(dataset: Dataset, challenger: Candidate, model: ModelFolder) -> Analysis:
     records, classes, min_score = dataset.split("val"), dataset.classes, model.card.min_score
     found = load_detections(val_detections_of(challenger.model), classes)
-    shown = [image[image.scores > min_score] for image in found]
+    thresholds = dict(zip(model.card.classes, model.card.thresholds, strict=True))
+    least = np.array([thresholds.get(name, min_score) for name in classes])
+    shown = [image[image.scores > least[image.labels]].one_an_object() for image in found]
     matches = match_under("aerial", records, found, classes)
     objects = matches.objects[:, :, 0].sum(axis=0)
     commonest = [int(label) for label in (-objects).argsort(kind="stable") if objects[label]]
@@ -57,11 +62,12 @@ def analyse(dataset: Dataset, challenger: Candidate, model: ModelFolder) -> Anal
         worst=[
             (one, _picture(dataset, one)) for one in worst_images(records, shown, classes, _WORST)
         ],
+        doubtful=crops(dataset, audit(records, found, classes)[:_WORST]),
     )
 
 
 def svg_url(svg: str) -> str:
-    return _data_url("image/svg+xml", svg.encode())
+    return data_url("image/svg+xml", svg.encode())
 
 
 def _training_charts(model: ModelFolder) -> dict[str, str]:
@@ -84,10 +90,4 @@ def _picture(dataset: Dataset, mistakes: ImageMistakes) -> str:
         Layer("missed", mistakes.misses, _ORANGE),
         Layer("false alarms", mistakes.false_alarms, _MAGENTA),
     )
-    pixels, encoded = decode(dataset.shards.read(mistakes.record.image)), io.BytesIO()
-    draw_layers(pixels, layers, _PICTURE_PX).save(encoded, "JPEG", quality=85, subsampling=0)
-    return _data_url("image/jpeg", encoded.getvalue())
-
-
-def _data_url(kind: str, content: bytes) -> str:
-    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+    return jpeg_url(draw_layers(decode(dataset.read(mistakes.record)), layers, _PICTURE_PX))

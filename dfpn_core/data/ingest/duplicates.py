@@ -15,6 +15,7 @@ class Arrival(NamedTuple):
     record: Record
     is_placed: bool  # It comes from an ingested version, and keeps its split and role.
     skip: Callable[[str], None]  # Tells its source why it was left out.
+    is_model_labelled: bool = False  # And nobody has changed those labels.
 
 
 def without_duplicates(arrivals: Sequence[Arrival]) -> list[Arrival]:

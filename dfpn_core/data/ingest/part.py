@@ -1,13 +1,13 @@
 """One source on its way into a dataset."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from dfpn_core.data.formats import read_source
-from dfpn_core.data.formats.source import Annotation, Source
+from dfpn_core.data.formats.source import CLASS, Annotation, Source
 from dfpn_core.data.images import about_bands
 from dfpn_core.data.ingest import checks
 from dfpn_core.data.ingest.duplicates import Arrival
@@ -17,6 +17,7 @@ from dfpn_core.data.ingest.options import IngestOptions
 from dfpn_core.data.ingest.storing import Inspection
 from dfpn_core.data.ingest.unlabelled import labelled
 from dfpn_core.data.listing import File, Listing
+from dfpn_core.data.model_labels import mark_of
 from dfpn_core.data.records import Integers, Record, StoredImage
 from dfpn_core.errors import UserError
 from dfpn_core.location import Location
@@ -61,7 +62,12 @@ class Part:
                 self.source.reject(file, problem)
 
     def arrivals(
-        self, catalogue: Catalogue, mapping: Integers, classes: int, names: Mapping[str, str]
+        self,
+        catalogue: Catalogue,
+        mapping: Integers,
+        classes: int,
+        names: Mapping[str, str],
+        marks: Container[str],
     ) -> Iterator[Arrival]:
         """`mapping` takes its classes to the dataset's, and `names` has a name for each site."""
         source, usable = self.source, dict(self._usable(catalogue))
@@ -87,7 +93,14 @@ class Part:
         for member, one, image, own in zip(self.members, annotations, images, labels, strict=True):
             place = member.split or "train", member.group
             record = Record(_name(one), *place, image, own, one.source_id, names[member.site])
-            yield Arrival(record, False, partial(source.skip, one.image))
+            is_marked = bool(marks) and self._mark(one, image) in marks
+            yield Arrival(record, False, partial(source.skip, one.image), is_marked)
+
+    def _mark(self, annotation: Annotation, image: StoredImage) -> str:
+        """By the source's own class names, which no option has changed."""
+        boxes = annotation.rows[:, :4] * (image[1:3] * 2 if self.source.in_fractions else 1)
+        names = [*self.source.classes, ""]  # The last is a region's.
+        return mark_of(image.sha256, boxes, (names[int(n)] for n in annotation.rows[:, CLASS]))
 
     def _remarks(self) -> Iterator[str]:
         facts = {m.annotation.image: self.memory.facts[m.annotation.image] for m in self.members}

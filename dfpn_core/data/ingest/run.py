@@ -17,8 +17,10 @@ from dfpn_core.data.ingest.placing import place
 from dfpn_core.data.ingest.repair import repair
 from dfpn_core.data.ingest.storing import Storer, store_images
 from dfpn_core.data.ingest.summary import Ingested, SkippedFile
+from dfpn_core.data.ingest.unchecked import only_to_train
 from dfpn_core.data.ingest.unlabelled import UNLABELLED
 from dfpn_core.data.listing import Listing
+from dfpn_core.data.model_labels import known_marks
 from dfpn_core.data.records import Record
 from dfpn_core.errors import UserError
 from dfpn_core.hashing import content_name, source_hash
@@ -58,7 +60,11 @@ class Ingest:
         declared = [(tuple(part.source.classes), part.source.class_ids) for part in parts]
         declared += [(v.classes, dict(zip(v.classes, v.class_ids, strict=True))) for v in versions]
         classes = Classes.of(declared, self.options)
-        arrivals, notes = self._arrivals(parts, classes), list[str]()
+        arrivals, notes = (
+            self._arrivals(parts, classes, known_marks(self.store, listings)),
+            list[str](),
+        )
+        arrivals = only_to_train(arrivals, versions, memory.places, notes)
         for version, mapping in zip(versions, classes.mappings[len(parts) :], strict=True):
             own = version.relabelled(version.records, mapping, len(classes.names))
             arrivals += _beside(arrivals, list(own), version.version)
@@ -95,7 +101,7 @@ class Ingest:
                 f"{members[0].annotation.image.path}."
             )
 
-    def _arrivals(self, parts: Sequence[Part], classes: Classes) -> list[Arrival]:
+    def _arrivals(self, parts: Sequence[Part], classes: Classes, marks: set[str]) -> list[Arrival]:
         shards = shards_of(self.store)
         catalogue, arrivals, names = shards.catalogue(), list[Arrival](), _source_names(parts)
         for part, mapping in zip(parts, classes.mappings, strict=False):
@@ -103,7 +109,9 @@ class Ingest:
             stored = self.storer(new, shards, catalogue, partial(self.on_progress, total=len(new)))
             catalogue |= {image.sha256: image for image in stored.added}
             part.learn(new, stored.inspections)
-            arrivals += part.arrivals(catalogue, mapping, len(classes.names), names[part.origin])
+            arrivals += part.arrivals(
+                catalogue, mapping, len(classes.names), names[part.origin], marks
+            )
             part.memory.save()
         if len(classes.mappings) > 1:  # Two sources may give one id to different images.
             return [one._replace(record=replace(one.record, source_id=None)) for one in arrivals]
@@ -114,7 +122,9 @@ class Ingest:
     ) -> list[Record]:
         records, sources = [one.record for one in arrivals if one.is_placed], defaultdict(list)
         for arrival in arrivals:
-            if not arrival.is_placed:
+            if arrival.is_model_labelled:
+                records.append(arrival.record)
+            elif not arrival.is_placed:
                 sources[arrival.record.source].append(arrival.record)
         for name, given in sources.items():
             placed, chosen = place(given, memory.places)

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from dfpn.cli import data, kubeflow, models, run, training, using
+from dfpn.cli import data, kubeflow, labelling, models, run, tracking, training, using
 from dfpn.cli.help import Command, Group
 from dfpn_core.allocator import collect_rarely
 from dfpn_core.errors import RunError
@@ -27,8 +27,13 @@ for command in (
     training.tune,
     training.recipes,
     using.evaluate,
+    using.compare,
     using.predict,
+    tracking.track,
     using.export,
+    labelling.label,
+    labelling.audit,
+    labelling.unpack,
     data.clean,
     models.ui,
     kubeflow.doctor,

@@ -21,6 +21,9 @@ _GATE = "Promotion"
 Sources = Annotated[list[str], typer.Option("--data", metavar="SRC", help=SOURCE_HELP)]
 SourceArguments = Annotated[list[str], typer.Argument(metavar="SRC...", help=SOURCE_HELP)]
 ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help=MODEL_HELP)]
+Inputs = Annotated[
+    list[str], typer.Argument(metavar="INPUT...", help="Images, videos, folders or s3:// prefixes.")
+]
 SplitName = Literal["train", "val", "test"]
 OneRecipe = Annotated[str | None, typer.Option("--recipe", help="A recipe's name or YAML file.")]
 Recipes = Annotated[
@@ -34,6 +37,11 @@ Name = Annotated[str, typer.Option(help="The registered model's name.")]
 Pipeline = Annotated[
     str | None, typer.Option(metavar="FILE.py", help="A pipeline that adds steps to ours.")
 ]
+MinScore = Annotated[
+    float | None, typer.Option(min=0, max=1, help="By default, each class's own, chosen on val.")
+]
+Classes = Annotated[list[str] | None, typer.Option("--class", help="Keep only this. Repeatable.")]
+Every = Annotated[int, typer.Option(min=1, metavar="N", help="Look at every Nth frame.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 
 

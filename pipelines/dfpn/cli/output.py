@@ -15,6 +15,8 @@ from dfpn_core.errors import RunError, UserError
 if TYPE_CHECKING:
     from dfpn_components.context import Context
 
+_ERRORS_SHOWN = 20
+
 
 @contextmanager
 def working() -> Iterator[None]:
@@ -35,6 +37,13 @@ def working_context() -> Iterator["Context"]:
     """For a command that calls a step itself."""
     with working(), session() as context:
         yield context
+
+
+def raise_for_inputs(errors: list[str]) -> None:
+    """Once the inputs that could be read have their results."""
+    if errors:
+        more = [f"And {len(errors) - _ERRORS_SHOWN} more."] * (len(errors) > _ERRORS_SHOWN)
+        raise UserError("\n".join([*errors[:_ERRORS_SHOWN], *more, "The other files are done."]))
 
 
 @contextmanager

@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     from dfpn_core.data.ingest.options import IngestOptions
 
 Reading: TypeAlias = "IngestOptions"
+_Formats: TypeAlias = (
+    Literal["coco", "cvat", "dota", "labelme", "uavdt", "visdrone", "visdrone-video", "voc", "yolo"]
+    | None
+)
 
 
 def _option(*names: str, **settings: Any) -> Any:
@@ -19,10 +23,7 @@ def _option(*names: str, **settings: Any) -> Any:
 
 def _reading(
     format_: Annotated[
-        Literal[
-            "coco", "cvat", "dota", "labelme", "uavdt", "visdrone", "visdrone-video", "voc", "yolo"
-        ]
-        | None,
+        _Formats,
         _option(
             "--format",
             metavar="FORMAT",
@@ -66,3 +67,7 @@ def _reading(
 
 
 reads_sources = with_options("reading", _reading)
+# For a command whose own --format is that of its result.
+reads_and_writes_sets = with_options(
+    "reading", _reading, format_=Annotated[_Formats, _option("--source-format", metavar="FORMAT")]
+)

@@ -8,8 +8,13 @@ from typing import Any
 Command = Callable[..., None]
 
 
-def with_options(name: str, group: Callable[..., Any]) -> Callable[[Command], Command]:
-    """The command's parameter `name` is what `group` returns, and its parameters become options."""
+def with_options(
+    name: str, group: Callable[..., Any], **annotations: Any
+) -> Callable[[Command], Command]:
+    """The command's parameter `name` is what `group` returns, and its parameters become options.
+
+    `annotations` replace those of some of them.
+    """
 
     def decorate(command: Command) -> Command:
         added, own = inspect.signature(group).parameters, inspect.signature(command).parameters
@@ -19,7 +24,10 @@ def with_options(name: str, group: Callable[..., Any]) -> Callable[[Command], Co
             value = group(**{key: arguments.pop(key) for key in added})
             command(**{name: value}, **arguments)
 
-        parameters = [*(one for one in own.values() if one.name != name), *added.values()]
+        parameters = [one for one in own.values() if one.name != name] + [
+            one.replace(annotation=annotations.get(key, one.annotation))
+            for key, one in added.items()
+        ]
         decorated.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         decorated.__annotations__ = {one.name: one.annotation for one in parameters}
         return decorated

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
     from dfpn_components.steps.clean import Cleaned
     from dfpn_components.steps.stats import Described
     from dfpn_core.data.ingest.summary import DataSummary
-    from dfpn_core.writers import ImageResult
 
 _HEADLINE = ("AP", "AP50", "AP75")
 _BY_SIZE = {"APt": "tiny", "APs": "small", "APm": "medium", "APl": "large"}
@@ -42,25 +40,25 @@ def print_table(
 
 
 def print_data(data: DataSummary) -> None:
-    _line(f"Data version {data.version}: {', '.join(data.classes)}")
+    print_line(f"Data version {data.version}: {', '.join(data.classes)}")
     rows = [
         (split, n.images, n.background, n.objects, n.ignored) for split, n in data.splits.items()
     ]
     print_table(("split", "images", "without objects", "objects", "ignored regions"), rows)
     val, test = (data.splits[split].sharing_group_with_train for split in ("val", "test"))
     if len(data.sources) > 1:
-        _line(f"Sources: {', '.join(data.sources)}")
+        print_line(f"Sources: {', '.join(data.sources)}")
     rule = f"Grouped by {data.grouped_by}. " if data.grouped_by else ""
     verb = "share" if data.flights_known else "may share"
-    _line(f"{rule}{val} val and {test} test images {verb} a flight with train.")
+    print_line(f"{rule}{val} val and {test} test images {verb} a flight with train.")
     if not data.flights_known:
-        _line("If the images' paths tell their flights, --group REGEX finds them.")
+        print_line("If the images' paths tell their flights, --group REGEX finds them.")
     if data.unlabelled:
-        _line(f"{data.unlabelled} unlabelled images were left out.")
+        print_line(f"{data.unlabelled} unlabelled images were left out.")
 
 
 def print_statistics(described: Described) -> None:
-    _line(
+    print_line(
         f"Data version {described.version}, {described.split or 'all splits'}: {described.images} "
         f"images, {described.objects} objects, {described.ignored} ignored regions"
     )
@@ -77,7 +75,7 @@ def print_statistics(described: Described) -> None:
     ]
     rows.append(("all", described.objects, described.images, "", "", *described.sizes.values()))
     print_table(("class", "objects", "images", "size px", "SI", *described.sizes), rows)
-    _line(
+    print_line(
         "Objects an image: {mean:.1f} on average, median {median:.0f}, at most {most:.0f}".format(
             **described.objects_an_image
         )
@@ -86,7 +84,7 @@ def print_statistics(described: Described) -> None:
         ("objects", *described.images_by_objects),
         [("images", *described.images_by_objects.values())],
     )
-    _line(f"Sheet: {described.sheet}")
+    print_line(f"Sheet: {described.sheet}")
 
 
 def print_trained(trained: Trained) -> None:
@@ -94,7 +92,7 @@ def print_trained(trained: Trained) -> None:
         print_search(trained.search)
     row = trained.recipe, trained.steps, trained.protocol, *_percents(trained.metrics, _HEADLINE)
     print_table(("on val", "steps", "protocol", *_HEADLINE), [row])
-    _line(f"Model: {trained.model}")
+    print_line(f"Model: {trained.model}")
 
 
 def print_search(search: Search) -> None:
@@ -119,26 +117,26 @@ def print_search(search: Search) -> None:
     print_table(
         (f"on {search.images} images", "settings", "AP", "small", "medium", "large", ""), rows
     )
-    _line(search.reason)
-    _line(
+    print_line(search.reason)
+    print_line(
         f"Trained {search.steps_trained} steps with the control; the trials alone would have taken "
         f"{search.steps_without_sharing} apart."
     )
-    _line(f"The winner's recipe: {search.recipe}")
-    _line(f"Plot: {search.plot}")
+    print_line(f"The winner's recipe: {search.recipe}")
+    print_line(f"Plot: {search.plot}")
 
 
 def print_scores(scores: Scores) -> None:
-    _line(f"Protocol {scores.protocol}, {scores.images} images")
+    print_line(f"Protocol {scores.protocol}, {scores.images} images")
     if scores.seen_images:
-        _line(f"{scores.seen_images} more were left out, since the model was trained on them.")
+        print_line(f"{scores.seen_images} more were left out, since the model was trained on them.")
     names = (*_HEADLINE, *_BY_SIZE)
     rows = [("all", sum(scores.objects.values()), *_percents(scores.metrics, names))]
     rows += [
         (name, scores.objects[name], *_percents(own, names)) for name, own in scores.classes.items()
     ]
     print_table(("class", "objects", *_HEADLINE, *_BY_SIZE.values()), rows)
-    _line(
+    print_line(
         "  ".join(
             f"{name} {percent(value)}"
             for name, value in scores.metrics.items()
@@ -194,24 +192,28 @@ def print_outcome(outcome: Outcome) -> None:
             for c, n in outcome.held_out[outcome.version].objects.items()
             if n and c not in outcome.counted
         ]:
-            _line(f"The held-out means leave out what is rare or new: {', '.join(rare)}.")
+            print_line(f"The held-out means leave out what is rare or new: {', '.join(rare)}.")
         _print_parts({f"AP of {version}": scores for version, scores in outcome.held_out.items()})
-    _line(f"{'Unchanged' if outcome.unchanged else outcome.verdict.capitalize()}. {outcome.reason}")
+    print_line(
+        f"{'Unchanged' if outcome.unchanged else outcome.verdict.capitalize()}. {outcome.reason}"
+    )
     for line in outcome.advice:
-        _line(f"- {line}")
-    _line(f"Model: {outcome.challenger.model}")
-    _line(f"Report: {outcome.report}")
+        print_line(f"- {line}")
+    print_line(f"Model: {outcome.challenger.model}")
+    print_line(f"Report: {outcome.report}")
     if outcome.champion:
-        _line(f"Use the champion: dfpn predict models:/{outcome.name}@champion IMAGES --out DIR")
+        print_line(
+            f"Use the champion: dfpn predict models:/{outcome.name}@champion IMAGES --out DIR"
+        )
 
 
 def print_models(models: Sequence[ModelOverview]) -> None:
     if not models:
-        _line("The registry is empty. `dfpn run` registers a model.")
+        print_line("The registry is empty. `dfpn run` registers a model.")
     for model in models:
         standing = f"version {model.champion} is champion" if model.champion else "no champion"
         standing = model.problem or standing
-        _line(
+        print_line(
             f"{model.name}: {standing}{', held until `dfpn models release`' if model.held else ''}"
         )
         versions = [
@@ -237,21 +239,16 @@ def print_cleaned(cleaned: Cleaned) -> None:
     size = filesize.decimal(sum(one.bytes for one in waste))
     if rows:
         print_table(("path", "what", "size"), rows, "left")
-        _line(f"Freed {size}." if cleaned.removed else f"`dfpn clean --yes` frees these {size}.")
+        print_line(
+            f"Freed {size}." if cleaned.removed else f"`dfpn clean --yes` frees these {size}."
+        )
     else:
-        _line("There is nothing to free.")
+        print_line("There is nothing to free.")
     for place in cleaned.in_use:
-        _line(f"In use, and left alone: {place}")
+        print_line(f"In use, and left alone: {place}")
 
 
-def describe_prediction(result: ImageResult) -> str:
-    counts = Counter(result.found.names if result.found else ())
-    found = ", ".join(f"{count} {label}" for label, count in counts.most_common())
-    frame = "" if result.frame is None else f", frame {result.frame}"
-    return f"{result.file}{frame}: {found or 'nothing'}"
-
-
-def _line(text: str) -> None:
+def print_line(text: str) -> None:
     print(printable(text))
 
 

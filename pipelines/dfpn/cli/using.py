@@ -5,17 +5,15 @@ import sys
 from contextlib import ExitStack
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from dfpn import api
 from dfpn.cli import options
-from dfpn.cli.output import working
+from dfpn.cli.output import raise_for_inputs, working
 from dfpn.cli.reading import Reading, reads_sources
 from dfpn_core.errors import UserError
-
-_ERRORS_SHOWN = 20
 
 
 class _Format(StrEnum):
@@ -23,6 +21,7 @@ class _Format(StrEnum):
     coco = "coco"
     visdrone = "visdrone"
     parquet = "parquet"
+    geojson = "geojson"
 
 
 @reads_sources
@@ -59,12 +58,26 @@ def evaluate(
     options.show(scores, print_scores, as_json)
 
 
+@reads_sources
+def compare(
+    reading: Reading,
+    data: options.Sources,
+    a: Annotated[str, typer.Argument(help="A model, or detections as evaluate takes them.")],
+    b: Annotated[str, typer.Argument(help="Another.")],
+    split: Annotated[options.SplitName, typer.Option()] = "val",
+    as_json: options.AsJson = False,
+) -> None:
+    """Measure A's gain over B, with the gate's intervals."""
+    from dfpn.cli.result_tables import print_compared
+
+    with working():
+        compared = api.compare(data, a, b, split=split, reading=reading)
+    options.show(compared, print_compared, as_json)
+
+
 def predict(
     model: options.ModelArgument,
-    inputs: Annotated[
-        list[str],
-        typer.Argument(metavar="INPUT...", help="Images, videos, folders or s3:// prefixes."),
-    ],
+    inputs: options.Inputs,
     out: Annotated[
         str | None, typer.Option(metavar="DIR", help="Save results and pictures here.")
     ] = None,
@@ -72,16 +85,15 @@ def predict(
         list[_Format] | None, typer.Option("--format", help="Of the saved results. Repeatable.")
     ] = None,
     pictures: Annotated[bool, typer.Option(help="Save annotated copies too.")] = True,
-    min_score: Annotated[
-        float | None, typer.Option(min=0, max=1, help="By default, the one chosen on val.")
-    ] = None,
+    min_score: options.MinScore = None,
+    classes: options.Classes = None,
     tile: Annotated[bool, typer.Option(help="Look at large images in tiles.")] = True,
     as_json: options.AsJson = False,
 ) -> None:
     """Find objects in images and videos."""
     if formats and not out:
         raise UserError("--format needs --out DIR.")
-    from dfpn.cli.tables import describe_prediction
+    from dfpn.cli.result_tables import describe_prediction
     from dfpn.progress import fitting_display
     from dfpn.session import session
     from dfpn_components.steps.predict import predict
@@ -92,6 +104,7 @@ def predict(
     settings = PredictOptions.model_validate(
         {
             "min_score": min_score,
+            "classes": classes,
             "tile": tile,
             "pictures": pictures,
             "formats": formats or [_Format.json],
@@ -109,20 +122,31 @@ def predict(
                 add(json.dumps(result.to_json()))
             elif result.found is not None:
                 display.print_result(describe_prediction(result), stdout)
-    if errors:
-        more = [f"And {len(errors) - _ERRORS_SHOWN} more."] * (len(errors) > _ERRORS_SHOWN)
-        raise UserError("\n".join([*errors[:_ERRORS_SHOWN], *more, "The other files are done."]))
+    raise_for_inputs(errors)
 
 
+@reads_sources
 def export(
+    reading: Reading,
     model: options.ModelArgument,
     out: Annotated[str, typer.Option(metavar="FILE.onnx")],
     nms: Annotated[
         bool, typer.Option(help="Suppress inside the graph. TensorRT wants --no-nms.")
     ] = True,
+    precision: Annotated[Literal["fp32", "fp16", "int8"], typer.Option()] = "fp32",
+    size: Annotated[str | None, typer.Option(metavar="WxH", help="Fix the input's size.")] = None,
+    data: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SRC", help="To score on. By default the model's own."),
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Write a model as ONNX, after checking it against PyTorch."""
+    sides: Any = size and [int(s) if s.isdecimal() else 0 for s in size.lower().split("x")]
     with working():
-        api.export(model, out, nms=nms)
-    options.say({"file": str(out), "nms": nms}, f"Wrote {out}", as_json)
+        exported = api.export(
+            model, out, nms=nms, precision=precision, size=sides, data=data, reading=reading
+        )
+    from dfpn.cli.result_tables import print_exported
+
+    options.show(exported, print_exported, as_json)

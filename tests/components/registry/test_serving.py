@@ -12,7 +12,7 @@ from mlflow import MlflowClient
 from PIL import Image
 
 import dfpn_core
-from dfpn_core.inference.export import export_onnx
+from dfpn_core.inference.export import Exported, export_onnx
 from dfpn_core.models.folder import ModelFolder
 from tests.servers import BIN, Server, answers, free_port
 from tests.support import assert_same_boxes, registry
@@ -37,7 +37,7 @@ def test_folder_onnx_and_a_served_model_give_the_same_boxes(fleet, scenes, unpro
     folder = Path(str(strong.model))
     expected = [dfpn_core.load(folder).predict(image)[0] for image in images]
     assert expected[1].boxes[:, 3].max() > 765 >= expected[1].boxes[:, 2].max()
-    export_onnx(ModelFolder(folder), tmp_path / "model.onnx", nms=True)
+    export_onnx(ModelFolder(folder), Exported(file=tmp_path / "model.onnx", nms=True))
     for model in folder, tmp_path / "model.onnx":
         assert_same_boxes(expected, dfpn_core.load(model).predict(images))
 

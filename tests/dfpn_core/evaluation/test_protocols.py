@@ -106,3 +106,11 @@ def test_mistakes_and_the_threshold_worked_by_hand():
     (worst,) = worst_images(truths, found, names, count=5)
     assert (worst.misses[:, 0].tolist(), sorted(worst.false_alarms[:, 0])) == ([20, 40], [20, 60])
     assert best_threshold(match_under("aerial", truths, found, names)) == pytest.approx(0.6)
+
+
+def test_a_classs_best_threshold_parts_its_hits_from_its_false_alarms():
+    boxes = [[30 * n, 0, 30 * n + 20, 20] for n in range(6)]
+    truth = record(boxes[:4], [0, 0, 1, 1])
+    found = detections(boxes, [0.9, 0.8, 0.3, 0.2, 0.6, 0.1], [0, 0, 1, 1, 0, 1], ("car", "van"))
+    matches = match_under("aerial", [truth], [found], ("car", "van"))
+    assert [best_threshold(matches, label) for label in (0, 1, None)] == [0.7, 0.15, 0.15]

@@ -11,7 +11,8 @@ from PIL import Image
 
 import dfpn_core
 from dfpn_core.errors import UserError
-from dfpn_core.inference import export
+from dfpn_core.evaluation.protocols import common_classes
+from dfpn_core.inference import export, onnx_graph
 from dfpn_core.recipes import load_recipe
 from tests.support import assert_same_boxes, in_fp32
 from tests.tiny import TINY_DMFFPN, finish, tiny_job
@@ -59,16 +60,53 @@ def test_the_manuals_script_needs_only_onnxruntime(exported, scenes, tmp_path):
     lines = subprocess.check_output(
         [sys.executable, "-c", script], cwd=tmp_path, text=True
     ).splitlines()
-    (expected,) = dfpn_core.load(folder).predict(tmp_path / "photo.jpg")
+    predictor = dfpn_core.load(folder)
+    (expected,) = predictor.detect([predictor.frame(tmp_path / "photo.jpg")], 0.01)
+    expected = expected[expected.scores > predictor.thresholds()[expected.labels]]
     assert [line.split()[0] for line in lines] == expected.names != []
     assert np.allclose(json.loads(lines[0].split(maxsplit=2)[2]), expected.boxes[0], atol=0.6)
 
 
 def test_an_export_that_disagrees_is_not_written(model, tmp_path, monkeypatch):
-    suppression = export._onnx_suppression
+    suppression = onnx_graph._onnx_suppression
     monkeypatch.setattr(
-        export, "_onnx_suppression", lambda b, s, most, iou, low: suppression(b, s, most, iou, iou)
+        onnx_graph,
+        "_onnx_suppression",
+        lambda b, s, most, iou, low: suppression(b, s, most, iou, iou),
     )
     with pytest.raises(UserError, match="not written"):
-        export.export_onnx(model, tmp_path / "model.onnx", nms=True)
+        export.export_onnx(
+            model, export.Exported(file=tmp_path / "model.onnx", nms=True, size=(128, 128))
+        )
+    assert not list(tmp_path.glob("*.onnx"))
+
+
+@pytest.mark.parametrize(("precision", "shrink"), [("fp16", 1.7), ("int8", 2.5)])
+def test_a_narrow_export_of_one_size_is_scored_as_evaluate_scores_it(
+    call, model, exported, scenes, tmp_path, precision, shrink
+):
+    """The scenes are larger than that size, so they are seen in tiles."""
+    export = "export", model.path, "--out", (file := tmp_path / "edge.onnx"), "--size=256x192"
+    assert "--data" in call(*export, status=2)
+    said = call(*export, "--precision", precision, "--data", scenes, "--json")
+    for one, ap in (model.path, said["original_ap"]), (file, said["ap"]):
+        scores = call("evaluate", "--data", scenes, "--model", one, "--json")
+        counted = common_classes(np.array(list(scores["objects"].values())))
+        assert np.array([c["AP"] for c in scores["classes"].values()])[
+            counted
+        ].mean() == pytest.approx(ap)
+    assert said["loss"] == said["original_ap"] - said["ap"] < 0.03
+    assert file.stat().st_size < exported[1].stat().st_size / shrink
+    (image, _) = onnx.load(file).graph.input
+    assert [side.dim_value for side in image.type.tensor_type.shape.dim] == [1, 192, 256, 3]
+    assert "openvino_telemetry" not in sys.modules
+
+
+def test_an_export_that_loses_much_is_not_written(model, dataset, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        export, "_examples", lambda *_: [{"image": np.zeros((1, 128, 128, 3), np.uint8)}]
+    )
+    wanted = export.Exported(file=tmp_path / "a.onnx", nms=False, precision="int8", size=(128, 128))
+    with pytest.raises(UserError, match="AP on val"):
+        export.export_onnx(model, wanted, dataset)
     assert not list(tmp_path.glob("*.onnx"))

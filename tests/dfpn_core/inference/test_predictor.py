@@ -8,9 +8,13 @@ from PIL import Image
 from torchvision.ops import box_iou
 
 import dfpn_core
+from dfpn_core.data.framing import Framing
 from dfpn_core.data.images import decode
 from dfpn_core.errors import UserError
-from dfpn_core.inference.inputs import to_pixels
+from dfpn_core.inference.inputs import open_image
+from dfpn_core.inference.predictor import Predictor
+from dfpn_core.recipe import DetectionSettings
+from tests.support import detections
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +70,7 @@ def test_boxes_of_one_class_overlap_little_and_come_best_first(predictor, file):
 def test_a_16_bit_thermal_image_keeps_its_contrast(tmp_path):
     Image.fromarray(np.array([[7000, 7100, 7255]], np.uint16)).save(tmp_path / "heat.png")
     for form in tmp_path / "heat.png", Image.open(tmp_path / "heat.png"):
-        assert to_pixels(form).tolist() == [[[0] * 3, [100] * 3, [255] * 3]]
+        assert open_image(form).picture.tolist() == [[[0] * 3, [100] * 3, [255] * 3]]
 
 
 @pytest.mark.parametrize(
@@ -99,3 +103,24 @@ def test_a_result_draws_itself_and_the_default_threshold_is_the_one_chosen_on_va
     assert len(found) == (everything.scores > model.card.min_score).sum() > 0
     x, y = found.boxes[0, 2:].astype(int).clip(max=(319, 255)).tolist()
     assert found.draw().getpixel((x, y)) != tuple(decode(file.read_bytes())[y, x])
+
+
+def test_each_class_has_its_threshold_and_an_object_one_class():
+    classes, rider = ("car", "van", "person"), [62, 0, 78, 14]
+    boxes = [[0, 0, 20, 20], [1, 0, 21, 20], [30, 0, 50, 20], [60, 0, 80, 20], rider]
+    offered = detections(boxes, [0.8, 0.7, 0.4, 0.35, 0.3], [1, 0, 1, 0, 2], classes)
+
+    def network(canvases, settings):
+        return [offered[offered.scores > settings.min_score]]
+
+    network.pixels_a_batch, network.largest = 0, None
+    predictor = Predictor(
+        network, classes, Framing(), DetectionSettings(), 0.45, (), (0.3, 0.5, 0.2)
+    )
+    image = np.zeros((32, 96, 3), np.uint8)
+    assert predictor.predict(image)[0].names == ["van", "car", "person"]
+    assert predictor.predict(image, min_score=0.38)[0].names == ["van", "van"]
+    assert predictor.predict(image, classes=["car"])[0].scores.tolist() == [0.35]
+    assert len(next(predictor.predict_for_scoring(lambda _: image, [0]))) == 5
+    with pytest.raises(UserError, match="no class 'Car'"):
+        predictor.predict(image, classes=["Car"])

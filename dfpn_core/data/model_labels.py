@@ -1,0 +1,48 @@
+"""Recognising labels that a model made and nobody has changed. They must not judge a model."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from dfpn_core.data.listing import Listing
+from dfpn_core.data.records import Floats
+from dfpn_core.errors import DamagedError
+from dfpn_core.hashing import content_name
+from dfpn_core.location import Location
+from dfpn_core.storage import read_json
+
+MARK_FILE = "model-labelled.json"
+DIGITS = 1  # Boxes are written with these, so a tool that saves them again keeps their mark.
+_REMEDY = "Restore it, or remove it if people have checked those labels."
+
+
+class Marks(BaseModel):
+    format: Literal[1] = 1
+    about: str
+    marks: list[str]
+
+    def save(self, folder: Location, store: Location) -> None:
+        """With the set; and in storage, since a labelling tool does not give this file back."""
+        for file in folder / MARK_FILE, _kept_in(store) / f"{content_name(self.marks)}.json":
+            file.write(self.model_dump_json(indent=2))
+
+
+def mark_of(sha256: str, boxes: Floats, names: Iterable[str]) -> str:
+    corners = np.nan_to_num(boxes * 10**DIGITS).round().clip(-1e9, 1e9).astype(int).tolist()
+    return content_name([sha256, sorted(zip(corners, names, strict=True))])
+
+
+def known_marks(store: Location, listings: Iterable[Listing]) -> set[str]:
+    marks = {m for file in _kept_in(store).files() for m in read_json(file, Marks, _REMEDY).marks}
+    for file in (f for listing in listings for f in listing.files if f.name == MARK_FILE):
+        try:
+            marks.update(Marks.model_validate_json(file.read()).marks)
+        except ValidationError as error:
+            raise DamagedError(file, _REMEDY) from error
+    return marks
+
+
+def _kept_in(store: Location) -> Location:
+    return store / "model-labelled"

@@ -1,0 +1,1 @@
+"""Objects on the map: from an orthomosaic's grid, or from a photo's camera."""

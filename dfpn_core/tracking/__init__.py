@@ -1,0 +1,1 @@
+"""Identities, counts and line crossings in a video from a moving drone."""
