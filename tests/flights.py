@@ -10,7 +10,7 @@ from PIL import ExifTags, Image
 from scipy.spatial.transform import Rotation
 
 from dfpn_core.geo.camera import Camera
-from dfpn_core.geo.survey import surveyed
+from dfpn_core.inference.survey import surveyed
 from dfpn_core.inference.video import Frame, writing_video
 from dfpn_core.writers import ImageResult
 from tests.support import detections

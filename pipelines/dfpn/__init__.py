@@ -22,9 +22,9 @@ if TYPE_CHECKING:
     from dfpn_components.steps.unpack import Unpacked
     from dfpn_core.data.ingest.options import IngestOptions
     from dfpn_core.data.ingest.summary import Ingested
-    from dfpn_core.geo.survey import Survey
     from dfpn_core.inference.export import Exported
     from dfpn_core.inference.predictor import Prediction, Predictor
+    from dfpn_core.inference.survey import Survey
     from dfpn_core.scores import Scores
     from dfpn_core.tracking.run import Tracked
 
@@ -74,7 +74,7 @@ _MODULES = {
     "Prediction": "dfpn_core.inference.predictor",
     "Predictor": "dfpn_core.inference.predictor",
     "Scores": "dfpn_core.scores",
-    "Survey": "dfpn_core.geo.survey",
+    "Survey": "dfpn_core.inference.survey",
     "Tracked": "dfpn_core.tracking.run",
     "Trained": "dfpn_components.results",
     "Unpacked": "dfpn_components.steps.unpack",

@@ -11,8 +11,8 @@ from dfpn.light import list_prefix, needing_the_survey_extra, reporting
 from dfpn_core.errors import UserError
 
 if TYPE_CHECKING:
-    from dfpn_core.geo.survey import Survey
     from dfpn_core.inference.predictor import Predictor
+    from dfpn_core.inference.survey import Survey
     from dfpn_core.tracking.run import Tracked
 
 
@@ -43,9 +43,9 @@ def locate(
         >>> survey.write("cars.geojson")
     """
     with needing_the_survey_extra():
-        from dfpn_core.geo.survey import surveyed
         from dfpn_core.inference.files import PredictOptions
         from dfpn_core.inference.gathering import gathered, require_stills
+        from dfpn_core.inference.survey import surveyed
 
     options = checked(
         PredictOptions, min_score=min_score, classes=listed(classes), formats=["geojson"]

@@ -55,7 +55,7 @@ def predict(
                 report(len(files) - 1, len(inputs), f"frame {result.frame}")
             yield result
         if is_mapped and options.out:
-            from dfpn_core.geo.survey import surveyed
+            from dfpn_core.inference.survey import surveyed
 
             (survey := surveyed(to_map)).write(options.out / PATTERNS["geojson"])
             counts = ", ".join(f"{count} {name}" for name, count in survey.counts.items())

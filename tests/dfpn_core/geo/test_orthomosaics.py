@@ -13,9 +13,9 @@ from dfpn_core.data.images import decode
 from dfpn_core.errors import UserError
 from dfpn_core.geo import orthomosaic
 from dfpn_core.geo.resolution import trained_pixel_m
-from dfpn_core.geo.survey import surveyed
 from dfpn_core.inference import pictures, tiling
 from dfpn_core.inference.inputs import open_image, open_map
+from dfpn_core.inference.survey import surveyed
 from dfpn_core.location import Location
 from dfpn_core.writers import ImageResult
 from tests.flights import photo, write_geotiff

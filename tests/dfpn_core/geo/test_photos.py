@@ -6,7 +6,7 @@ from PIL import ExifTags
 from scipy.spatial.distance import cdist
 
 from dfpn_core.geo.camera import Camera
-from dfpn_core.geo.survey import surveyed
+from dfpn_core.inference.survey import surveyed
 from dfpn_core.writers import ImageResult
 from tests.flights import FOCAL_PX, metres_from_home, photo, sighted, survey_of
 from tests.support import detections
