@@ -132,7 +132,7 @@ class Dataset:
         shards = shards_of(store)
         there = shards.catalogue()
         absent = {record.image for record in self.records if record.image.sha256 not in there}
-        in_order = sorted(absent, key=lambda image: (image.shard, image.row_group, image.row))
+        in_order = sorted(absent, key=lambda image: image.place)
         added = shards.append(EncodedImage(*one[:3], self.shards.read(one)) for one in in_order)
         there |= {image.sha256: image for image in added}
         records = [replace(record, image=there[record.image.sha256]) for record in self.records]

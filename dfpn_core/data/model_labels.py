@@ -1,6 +1,6 @@
 """Recognising labels that a model made and nobody has changed. They must not judge a model."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -21,12 +21,20 @@ _REMEDY = "Restore it, or remove it if people have checked those labels."
 class Marks(BaseModel):
     format: Literal[1] = 1
     about: str
-    marks: list[str]
+    marks: list[str] = []
+    empty: list[str] = []  # Of images without a box. A person's background has the same mark.
+
+    def add(self, sha256: str, boxes: Floats, names: Sequence[str]) -> None:
+        """Also as tools save them that keep only whole pixels."""
+        forms = boxes, np.floor(boxes), np.floor(boxes + 0.5), boxes.round()
+        own = dict.fromkeys(mark_of(sha256, form, names) for form in forms)
+        (self.marks if len(boxes) else self.empty).extend(own)
 
     def save(self, folder: Location, store: Location) -> None:
         """With the set; and in storage, since a labelling tool does not give this file back."""
-        for file in folder / MARK_FILE, _kept_in(store) / f"{content_name(self.marks)}.json":
-            file.write(self.model_dump_json(indent=2))
+        (folder / MARK_FILE).write(self.model_dump_json(indent=2))
+        kept = _kept_in(store) / f"{content_name(self.marks)}.json"
+        kept.write(self.model_dump_json(exclude={"empty"}))
 
 
 def mark_of(sha256: str, boxes: Floats, names: Iterable[str]) -> str:
@@ -38,9 +46,10 @@ def known_marks(store: Location, listings: Iterable[Listing]) -> set[str]:
     marks = {m for file in _kept_in(store).files() for m in read_json(file, Marks, _REMEDY).marks}
     for file in (f for listing in listings for f in listing.files if f.name == MARK_FILE):
         try:
-            marks.update(Marks.model_validate_json(file.read()).marks)
+            own = Marks.model_validate_json(file.read())
         except ValidationError as error:
             raise DamagedError(file, _REMEDY) from error
+        marks.update(own.marks, own.empty)
     return marks
 
 

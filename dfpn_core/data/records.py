@@ -39,6 +39,15 @@ class StoredImage(NamedTuple):
     row_group: int
     row: int
 
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
+
+    @property
+    def place(self) -> tuple[str, int, int]:
+        """Sorted by this, images are read with each row group once."""
+        return self.shard, self.row_group, self.row
+
 
 @dataclass(frozen=True, slots=True)
 class Record:

@@ -3,7 +3,7 @@
 import io
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from dfpn_core.data.records import Floats
 from dfpn_core.geometry import projected
 
 _FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
+_SHAPES = 5 / 4, 4 / 3, 3 / 2, 16 / 9  # That cameras take.
 _MM_IN_UNIT = {2: 25.4, 3: 10, 4: 1, 5: 0.001}  # By EXIF's FocalPlaneResolutionUnit.
 # Ten degrees below the horizon. There, one degree's error is a tenth of the distance.
 _FARTHEST_HEIGHTS = 5.7
@@ -98,13 +99,19 @@ def _pose(image: Image.Image) -> Pose | str:
     if exif.get(_Tag.Orientation, 1) > 1:
         return "the camera's own orientation, since they were turned"
     taken = _number(lens, _Tag.ExifImageWidth), _number(lens, _Tag.ExifImageHeight)
-    if all(taken) and not math.isclose(
-        taken[0] / taken[1], image.width / image.height, rel_tol=0.01
-    ):
+    shapes = [taken[0] / taken[1]] if all(taken) else []
+    is_whole = all(
+        _is_near(image.width / image.height, among) for among in (shapes or _SHAPES, _SHAPES)
+    )
+    if not is_whole:
         return "the camera's whole frame, since they were cropped"
     if not (focal_px := _focal_px(image.size, taken[0] or image.width, lens, dji)):
         return "a focal length"
     return Pose(dji["RelativeAltitude"], yaw, pitch, roll or 0, focal_px, *image.size)
+
+
+def _is_near(shape: float, shapes: Iterable[float]) -> bool:
+    return any(math.isclose(shape, one, rel_tol=0.01) for one in shapes)
 
 
 def _focal_px(
@@ -120,7 +127,10 @@ def _focal_px(
         _number(lens, _Tag.FocalLength) * _number(lens, _Tag.FocalPlaneXResolution) / unit_mm
     )
     equivalent = _number(lens, _Tag.FocalLengthIn35mmFilm) / _FULL_FRAME_DIAGONAL_MM
-    return zoom * (on_sensor * size[0] / taken_width or equivalent * math.hypot(*size))
+    sensor_height = size[0] * 3 / 4 if size[0] > 1.7 * size[1] else size[1]  # 16:9 is cut from 4:3.
+    return zoom * (
+        on_sensor * size[0] / taken_width or equivalent * math.hypot(size[0], sensor_height)
+    )
 
 
 def _number(tags: Mapping[int, Any], tag: int) -> float:

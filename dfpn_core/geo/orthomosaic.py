@@ -68,12 +68,13 @@ class Orthomosaic:
 
     def overview(self) -> Pixels:
         """A small copy. It was made in passing, if the windows have been read."""
-        for top in range(0, 0 if self._is_read[0] else self.height, _STEP_PX):
-            for left in range(0, self.width, _STEP_PX):
-                self[top : top + _STEP_PX, left : left + _STEP_PX]
+        if not self._is_read[0]:
+            for top, left in product(*(range(0, side, _STEP_PX) for side in self.shape[:2])):
+                self.read((slice(top, top + _STEP_PX), slice(left, left + _STEP_PX)))
         return self._overview
 
-    def __getitem__(self, window: tuple[slice, ...]) -> Pixels:
+    def read(self, window: tuple[slice, ...], /) -> Pixels:
+        """It also fills that part of the overview."""
         (top, bottom, _), (left, right, _) = map(slice.indices, window, self.shape)
         y, x = self.height / self.shape[0], self.width / self.shape[1]
         source = Window(left * x, top * y, (right - left) * x, (bottom - top) * y)
@@ -87,6 +88,8 @@ class Orthomosaic:
             part[:] = resize(pixels[::step, ::step], part.shape[1], part.shape[0])
         self._is_read[0] = (bottom, right) == self.shape[:2]
         return pixels
+
+    __getitem__ = read
 
     def _read(self, window: Window, size: tuple[int, int], step: float) -> Pixels:
         """What has no data is the grey that models know as nothing."""

@@ -2,11 +2,10 @@
 
 GPS may shift a photo by more than its objects are apart. But it shifts them all alike, so each
 photo is laid on the objects that are known so far, by their pattern. A regular car park fits in
-several ways, so all are then laid again, on only the objects that most of their photos agree on.
+several ways, so all are laid again from each corner, and the likeliest layout is kept.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,15 +16,17 @@ from scipy.spatial.distance import cdist
 from dfpn_core.data.records import Flags, Floats, Integers
 from dfpn_core.geo.camera import Pose
 
-# In a lenient round, GPS chooses among the shifts that fit at all.
-_STRICT_ROUNDS = False, True, False, True, True
+_CORNERS = np.array([[-1.0, -1], [1, 1], [-1, 1], [1, -1]])
 _GPS_M, _FARTHEST_M = 2.5, 11  # How far a photo is out: the deviation, and the most.
 # What is left after its shift: from the box itself, and from errors in the height and the angles.
 _LEAST_SLACK_M, _SLACK_OF_SIZE, _SLACK_OF_DISTANCE = 0.4, 0.35, 0.02
 _SHIFTS_TRIED = 24
 # Log odds: for a sighting on a known object, and against a known object that a photo fails to show.
 _PAIRED, _UNSEEN = 6.0, 1.5
-_LENIENT_ODDS = 3.5
+_SHARE_ODDS, _NEARLY = (
+    20,
+    0.7,
+)  # For the share of objects that are paired, until it is nearly the best.
 _OTHER_CLASS_SIZES = 1.5  # Two classes may be one object's, if the sizes are within this factor.
 
 _OBJECT = np.dtype([("point", float, 2), ("size", float), ("label", int), ("hits", int)])
@@ -52,30 +53,61 @@ class Photo(NamedTuple):
         return np.flatnonzero(((points > low) & (points < high)).all(axis=1))
 
 
+class _Layout(NamedTuple):
+    owners: list[Integers]  # The object of each photo's sightings.
+    agreed: np.ndarray  # The objects that most of their photos show.
+    moved: Floats  # (agreed, 2): the mean shift of those photos.
+    cost: float  # In log odds.
+
+    def anchored(self, corner: Floats | None = None) -> np.ndarray:
+        """`agreed`, where GPS has them on average: all of them, or the one farthest that way."""
+        objects = self.agreed.copy()
+        if len(objects) and corner is None:
+            objects["point"] -= self.moved.mean(axis=0)
+        elif len(objects):
+            objects["point"] -= self.moved[(objects["point"] @ corner).argmax()]
+        return objects
+
+
 def same_objects(photos: Sequence[Photo]) -> Integers:
     """A number for each sighting, photo by photo. No photo has one number twice."""
-    order, agreed = list(_spreading(photos)), np.zeros(0, _OBJECT)
-    owners, shifts = [np.empty(0, np.int64)] * len(photos), np.zeros((len(photos), 2))
-    for is_strict, next_is_strict in pairwise([*_STRICT_ROUNDS, True]):
-        objects, centre, is_first = agreed.copy(), np.zeros(2), not len(agreed)
-        objects["hits"] = 0
-        for laid, number in enumerate(order, start=1):
-            known = objects if is_first else agreed
-            shifts[number] = _shift(photos[number], known, centre, is_strict and not is_first)
-            objects, owners[number] = _joined(objects, photos[number], shifts[number])
-            centre += (shifts[number] - centre) / laid * is_first
-        views, moved = np.zeros(len(objects)), np.zeros((len(objects), 2))
-        for photo, shift, own in zip(photos, shifts, owners, strict=True):
-            near = photo.near(objects["point"] - shift)
-            views[near] += photo.pose.shows(objects["point"][near] - shift - photo.camera)
-            moved[own] += shift
-        is_agreed = 2 * objects["hits"] >= views.clip(min=1)
-        agreed, moved = objects[is_agreed], moved[is_agreed]
-        # Over many photos, GPS is right. Those of a corner cannot have slipped by a row.
-        is_corner = agreed["point"].sum(axis=1) == agreed["point"].sum(axis=1).min(initial=np.inf)
-        at_corner = moved[is_corner].sum(axis=0) / max(1, agreed["hits"][is_corner].sum())
-        agreed["point"] -= shifts.mean(axis=0) if next_is_strict else at_corner
-    return np.concatenate(owners)
+    order = list(_spreading(photos))
+
+    def settled(known: np.ndarray) -> _Layout:
+        layout = _laid(photos, order, known, is_strict=False)
+        for _ in range(2):
+            layout = _laid(photos, order, layout.anchored(), is_strict=True)
+        return layout
+
+    best = settled(np.zeros(0, _OBJECT))
+    for corner in _CORNERS:  # The photos of a corner cannot have slipped by a row.
+        best = min(best, settled(best.anchored(corner)), key=lambda layout: layout.cost)
+    return np.concatenate(best.owners)
+
+
+def _laid(
+    photos: Sequence[Photo], order: Sequence[int], known: np.ndarray, is_strict: bool
+) -> _Layout:
+    """Unless it `is_strict`, GPS chooses among the shifts that fit nearly as well as the best."""
+    objects, centre, shifts = known.copy(), np.zeros(2), np.zeros((len(photos), 2))
+    objects["hits"], owners = 0, [np.empty(0, np.int64)] * len(photos)
+    for laid, number in enumerate(order, start=1):
+        if len(known):
+            shifts[number] = _shift(photos[number], known, centre, is_strict)
+        else:
+            shifts[number] = _shift(photos[number], objects, centre, is_strict=False)
+            centre += (shifts[number] - centre) / laid
+        objects, owners[number] = _joined(objects, photos[number], shifts[number])
+
+    hits, views, moved = objects["hits"], np.zeros(len(objects)), np.zeros((len(objects), 2))
+    for photo, shift, own in zip(photos, shifts, owners, strict=True):
+        near = photo.near(objects["point"] - shift)
+        views[near] += photo.pose.shows(objects["point"][near] - shift - photo.camera)
+        moved[own] += shift
+    is_agreed = 2 * hits >= views.clip(min=1)
+    cost = _UNSEEN * (views - hits)[is_agreed].clip(min=0).sum() + _PAIRED * hits[~is_agreed].sum()
+    cost += ((shifts - shifts.mean(axis=0)) ** 2).sum() / (2 * _GPS_M**2)
+    return _Layout(owners, objects[is_agreed], moved[is_agreed] / hits[is_agreed, None], cost)
 
 
 def _spreading(photos: Sequence[Photo]) -> Iterator[int]:
@@ -118,7 +150,8 @@ def _shift(photo: Photo, known: np.ndarray, expected: Floats, is_strict: bool) -
     unseen = (unseen - (misfits < 1).sum(axis=1)).clip(min=0)
     odds = _PAIRED * paired - _UNSEEN * unseen
     if not is_strict:
-        odds = np.minimum(odds * 4 / np.maximum(paired + unseen, 4), _LENIENT_ODDS)
+        shares = paired / np.maximum(paired + unseen, 3)
+        odds = _SHARE_ODDS * np.minimum(shares, _NEARLY * shares.max())
     return np.asarray(moves[(odds - surprise(moves[:, 0])).argmax(), 0])
 
 

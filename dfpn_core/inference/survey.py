@@ -14,13 +14,14 @@ from dfpn_core.geo.camera import Camera, Pose
 from dfpn_core.geo.earth import WGS84, converted, metres_around
 from dfpn_core.geo.grid import Grid
 from dfpn_core.geo.overlap import Photo, same_objects
-from dfpn_core.geometry import centres_of, sides_of
+from dfpn_core.geometry import centres_of, ious_of, sides_of
 from dfpn_core.location import Location
 from dfpn_core.writers import ImageResult, json_list
 
 Position = Literal["map", "ground", "camera", "unknown"]
 
 _EDGE_PX = 2  # A box that comes this near the photo's edge may show only part of its object.
+_SAME_GROUND_IOU = 0.02
 _MIDDLES = np.array([[0, 0.5], [1, 0.5], [0.5, 0], [0.5, 1]])  # Of a box's sides.
 
 
@@ -89,14 +90,29 @@ def surveyed(results: Iterable[ImageResult]) -> Survey:
         why = f"lack {where.lacks}. Their objects"
         if where.pose:
             is_placed = np.isfinite(where.pose.on_ground(_middles(found.boxes)).sum(axis=(1, 2)))
-            photos += [_Seen(file, found[is_placed], where, where.pose)] * bool(is_placed.any())
+            if is_placed.any():
+                photos.append(_Seen(file, found[is_placed], where, where.pose))
             found, why = found[~is_placed], "show objects near the horizon. Those"
         if found:
             doubts[f"{why} have the camera's position, and count in each photo"].append(file)
             place = np.tile([where.longitude, where.latitude], (len(found), 1))
             objects += _objects(file, found, "camera", place)
     notes = [f"{len(files)} images, such as {files[0]}, {why}." for why, files in doubts.items()]
-    return Survey([*objects, *(_on_the_ground(photos) if photos else ())], notes)
+    objects += _on_the_ground(photos) if photos else ()
+    return Survey(objects, notes + _overlaps(objects))
+
+
+def _overlaps(objects: Sequence[MapObject]) -> list[str]:
+    """A note if an orthomosaic's objects lie among another's, or among those of the photos."""
+    layers: dict[str, list[Any]] = defaultdict(list)
+    for one in (one for one in objects if one.position in ("map", "ground")):
+        layers[one.file if one.position == "map" else "the photos"].append(
+            (one.longitude, one.latitude)
+        )
+    extents = np.reshape([(np.min(own, 0), np.max(own, 0)) for own in layers.values()], (-1, 4))
+    pairs = np.argwhere(np.triu(ious_of(extents * 1e5, extents * 1e5), 1) > _SAME_GROUND_IOU)
+    names = [" and ".join(list(layers)[number] for number in pair) for pair in pairs[:1]]
+    return [f"{both} cover the same ground, whose objects count in each." for both in names]
 
 
 def _on_the_ground(seen: Sequence[_Seen]) -> Iterator[MapObject]:

@@ -2,10 +2,11 @@
 
 import hashlib
 import io
+import math
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain, groupby, starmap
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -15,11 +16,12 @@ from PIL import Image
 
 from dfpn_core.data.images import Pixels, decode, is_tiff, require_small_file
 from dfpn_core.data.model_labels import DIGITS
+from dfpn_core.data.pixels import MOST_PIXELS
 from dfpn_core.data.records import Labels
 from dfpn_core.detections import Detections
 from dfpn_core.errors import UserError, is_full_disk
 from dfpn_core.inference.files import Input
-from dfpn_core.inference.inputs import Framed
+from dfpn_core.inference.inputs import Framed, Opened, open_map
 from dfpn_core.inference.predictor import DECODED_BYTES_AHEAD, Predictor
 from dfpn_core.inference.video import read_video
 from dfpn_core.labelling.picking import Prospect, look_of, picked, worth_of
@@ -35,6 +37,7 @@ _SAME_BOX = 0.02  # Of the image's sides.
 class _Still(NamedTuple):
     name: str  # Without its suffix.
     pixels: Pixels
+    framed: Framed
     original: tuple[str, bytes] | None = None  # Its file's suffix and bytes, unless it is a frame.
 
     def encoded(self) -> tuple[str, bytes]:
@@ -99,39 +102,48 @@ class Prelabeller:
         def framed() -> Iterator[Framed]:
             for still in self._stills(self.inputs):
                 waiting.append(still)
-                yield self.predictor.frame(still.pixels)
+                yield still.framed
 
         return ((waiting.popleft(), found) for found in predict(iterate_ahead(framed())))
 
     def _stills(self, inputs: Sequence[Input]) -> Iterator[_Still]:
-        def share(still: _Still | None) -> float:
-            return still.pixels.nbytes / DECODED_BYTES_AHEAD if still else 0
+        def share(stills: Sequence[_Still]) -> float:
+            return sum(2 * still.pixels.nbytes for still in stills) / DECODED_BYTES_AHEAD
 
-        done = 0
-        for is_video, some in groupby(inputs, lambda one: one.is_video):
-            for one in (
+        def by_file(is_video: bool, some: Iterable[Input]) -> Iterable[Iterable[_Still]]:
+            return (
                 map(self._frames, some) if is_video else map_ahead(self._photo, some, share=share)
-            ):
-                yield from [one] if isinstance(one, _Still) else one or ()
-                self.on_progress(done := done + 1, len(inputs))
-
-    def _photo(self, photo: Input) -> _Still | None:
-        try:
-            require_small_file(photo.location.stamp().size)
-            suffix, encoded = (
-                PurePath(photo.location.name).suffix.lower(),
-                photo.location.read_bytes(),
             )
-            return _Still(photo.name, decode(encoded), (suffix, encoded))
+
+        runs = starmap(by_file, groupby(inputs, lambda one: one.is_video))
+        for done, stills in enumerate(chain.from_iterable(runs), start=1):
+            yield from stills
+            self.on_progress(done, len(inputs))
+
+    def _photo(self, photo: Input) -> list[_Still]:
+        """Empty if it cannot be read."""
+        file = photo.location
+        try:
+            opened = open_map(file if file.is_remote else Path(file))
+            if opened and math.prod(opened.picture.shape[:2]) > MOST_PIXELS:
+                raise UserError(
+                    "too large for a labelling tool. Cut it into tiles, as gdal_retile does"
+                )
+            require_small_file(file.stamp().size)
+            encoded = file.read_bytes()
+            pixels = opened.picture[:, :] if opened else decode(encoded)
+            framed = Opened(pixels, opened.grid if opened else None).framed(self.predictor.framing)
         except (OSError, UserError) as error:
             self.errors[f"{photo.shown}: {error}"] = None
-            return None
+            return []
+        return [_Still(photo.name, pixels, framed, (PurePath(file.name).suffix.lower(), encoded))]
 
     def _frames(self, video: Input) -> Iterator[_Still]:
         try:
             with TemporaryDirectory() as scratch:
                 for frame in read_video(video.location.fetched(Path(scratch)), self.every):
-                    yield _Still(f"{video.name}-{frame.number:06}", frame.pixels)
+                    name = f"{video.name}-{frame.number:06}"
+                    yield _Still(name, frame.pixels, self.predictor.frame(frame.pixels))
         except (OSError, UserError) as error:
             if is_full_disk(error):
                 raise

@@ -54,6 +54,20 @@ def require_writable(format_: str, classes: Sequence[str]) -> None:
         raise UserError(f"{format_} cannot hold the class name '{odd[0]}'. Use --format coco.")
 
 
+def lost_in(format_: SetFormat, labels: Sequence[Labels]) -> dict[str, int]:
+    """What it cannot say, and how many of each there are."""
+    crowds = sum(int(one.crowd.sum()) for one in labels)
+    difficult = {"difficult flags": sum(int(one.difficult.sum()) for one in labels)}
+    regions = sum(len(one.ignored) for one in labels)
+    lost = {
+        "coco": difficult,
+        "yolo": {"ignored regions": regions, "crowd boxes": crowds, **difficult},
+        "voc": {"crowd flags": crowds},
+    }[format_]
+    lost["images' lists of unlabelled classes"] = sum(len(one.undeclared) > 0 for one in labels)
+    return {what: count for what, count in lost.items() if count}
+
+
 @dataclass(frozen=True)
 class SetWriter:
     folder: Location
@@ -82,7 +96,7 @@ class SetWriter:
         return item
 
     def _place(self, item: Item) -> str:
-        split = item.split or _UNSPLIT * (self.format == "coco")
+        split = item.split or (_UNSPLIT if self.format == "coco" else "")
         return str(PurePath("JPEGImages" if self.format == "voc" else f"images/{split}", item.name))
 
     def _coco(self, splits: dict[Split | None, list[Item]]) -> Iterator[tuple[str, str]]:
@@ -163,8 +177,8 @@ def _voc_xml(item: Item, classes: Sequence[str]) -> bytes:
     def add(parent: ElementTree.Element, tag: str, **fields: object) -> ElementTree.Element:
         element = ElementTree.SubElement(parent, tag)
         for name, value in fields.items():
-            ElementTree.SubElement(element, name).text = str(value).removesuffix(
-                ".0" * isinstance(value, float)
+            ElementTree.SubElement(element, name).text = (
+                f"{value:.12g}" if isinstance(value, float) else str(value)
             )
         return element
 

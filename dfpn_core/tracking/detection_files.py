@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -14,83 +15,88 @@ from dfpn_core.detections import Detections
 from dfpn_core.errors import UserError
 from dfpn_core.location import Location
 
-_MOST_FRAMES = 10**7
+_MOST_FRAMES, _FRAMES_FOR_A_STEP = 10**7, 10
 _OTHERS_MIN_SCORE = 0.3
 
 
 class Saved(NamedTuple):
+    file: Location
     frames: Mapping[int, Detections]  # By their number from 0. Others have none.
     classes: tuple[str, ...]
+    numbers: range  # Those that the detector looked at, which may be every so many.
     min_score: float  # By default. Ours were saved above a threshold already.
 
     def thresholds(self, min_score: float | None) -> Floats:
         return np.full(len(self.classes), self.min_score if min_score is None else min_score)
 
-    def of(self, number: int) -> Detections:
-        return self.frames.get(number) or Detections.none(self.classes)
+    def of(self, number: int, size: tuple[int, int] | None = None) -> Detections:
+        found = self.frames.get(number) or Detections.none(self.classes)
+        if size and (found.boxes[:, :2] > np.multiply(size, 1.1)).any():
+            raise UserError(
+                f"{self.file} has boxes outside the video's {size[0]}x{size[1]} px. Give the video "
+                "that they were found in, at that size."
+            )
+        return found
 
-    @property
-    def numbers(self) -> range:
-        """Those that the detector looked at, which may be every so many."""
-        known = sorted(self.frames)
-        step = int(np.gcd.reduce(np.diff(known))) if len(known) > 2 else 1
-        return range(known[0] % step, known[-1] + 1, step) if known else range(0)
+
+class _Rows(NamedTuple):
+    table: Floats  # Frame, box, score and label.
+    classes: tuple[str, ...]
+    numbers: range
 
 
 def read_saved(file: Location) -> Saved:
     if not file.is_file():
         raise UserError(f"{file} does not exist.")
-    content, is_ours = file.read_bytes(), file.name.endswith((".json", ".parquet"))
+    content, min_score = file.read_bytes(), 0.0
     try:
-        if not is_ours:
-            return Saved(*_by_frame(*_from_mot(content.decode("utf-8-sig"))), _OTHERS_MIN_SCORE)
         if file.name.endswith(".json"):
-            return Saved(*_by_frame(*_from_ours(json.loads(content))), 0)
-        batches = pq.ParquetFile(io.BytesIO(content)).iter_batches(256)
-        return Saved(*_by_frame(*_from_ours(r for batch in batches for r in batch.to_pylist())), 0)
+            rows = _from_ours(json.loads(content))
+        elif file.name.endswith(".parquet"):
+            batches = pq.ParquetFile(io.BytesIO(content)).iter_batches(256)
+            rows = _from_ours(row for batch in batches for row in batch.to_pylist())
+        else:
+            rows, min_score = _from_mot(content.decode("utf-8-sig")), _OTHERS_MIN_SCORE
+        return Saved(file, _by_frame(rows), rows.classes, rows.numbers, min_score)
     except (ValueError, LookupError, TypeError, AttributeError) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise UserError(
-            f"{file} is not one video's detections ({error}). Give what `dfpn predict` saved, or "
+            f"{file} is not one video's detections ({cause}). Give what `dfpn predict` saved, or "
             "MOT rows: frame from 1, id, left, top, width, height, score, and perhaps class."
         ) from error
 
 
-def _from_ours(results: Iterable[Any]) -> tuple[Floats, tuple[str, ...]]:
-    tables, classes, files = [np.empty((0, 7))], dict[str, int](), set[str]()
+def _from_ours(results: Iterable[Any]) -> _Rows:
+    tables, classes, files, last = [np.empty((0, 7))], dict[str, int](), set[str](), -1
     for result in (one for one in results if not one.get("error")):
-        if len(files := files | {result["file"]}) > 1 or result.get("frame") is None:
+        files.add(result["file"])
+        if len(files) > 1 or (frame := result.get("frame")) is None:
             raise ValueError("it has other files too")
-        rows = [
-            [
-                result["frame"],
-                *one["box"],
-                one["score"],
-                classes.setdefault(one["label"], len(classes)),
-            ]
-            for one in result["detections"]
-        ]
-        tables.append(np.array(rows, float).reshape(-1, 7))
-    return np.concatenate(tables), tuple(classes)
+        found, last = result["detections"], max(last, frame)
+        labels = [classes.setdefault(one["label"], len(classes)) for one in found]
+        rows = [[frame, *one["box"], one["score"]] for one in found]
+        tables.append(np.column_stack([np.reshape(rows, (-1, 6)), labels]))
+    return _Rows(np.concatenate(tables), tuple(classes), range(last + 1))
 
 
-def _from_mot(text: str) -> tuple[Floats, tuple[str, ...]]:
-    rows = (
-        np.loadtxt(io.StringIO(text.replace(",", " ")), ndmin=2)
-        if text.strip()
-        else np.empty((0, 7))
-    )
-    numbers = (
-        rows[:, 7] if rows.shape[1] > 7 and not (rows[:, 7] % 1).any() else np.full(len(rows), -1)
-    )
-    known, labels = np.unique(numbers, return_inverse=True)
+def _from_mot(text: str) -> _Rows:
+    lines = [line.replace(",", " ") for line in text.splitlines() if line.strip()]
+    lines = lines[1:] if lines and lines[0].lstrip('"# ')[:1].isalpha() else lines  # A header.
+    rows = np.loadtxt(lines, ndmin=2) if lines else np.empty((0, 7))
+    has_classes = rows.shape[1] > 7 and not (rows[:, 7] % 1).any()
+    known, labels = np.unique(rows[:, 7] if has_classes else [-1] * len(rows), return_inverse=True)
     frames = rows[:, 0] - (rows[:, 0].min(initial=1) > 0)  # Some tools count from 0.
-    table = np.column_stack([frames, rows[:, 2:4], rows[:, 2:4] + rows[:, 4:6], rows[:, 6], labels])
-    return table, tuple("object" if number < 0 else f"{number:.0f}" for number in known)
+    scores = np.where(rows[:, 6] == -1, 1, rows[:, 6])
+    table = np.column_stack([frames, rows[:, 2:4], rows[:, 2:4] + rows[:, 4:6], scores, labels])
+    # Frames without a box leave no trace, so only many at one step show that others were skipped.
+    seen = np.unique(np.nan_to_num(frames).clip(0, _MOST_FRAMES).astype(int)).tolist()
+    step = math.gcd(*np.diff(seen).tolist()) if len(seen) > _FRAMES_FOR_A_STEP else 1
+    numbers = range(seen[0] % step, seen[-1] + 1, step) if seen else range(0)
+    return _Rows(table, tuple("object" if n < 0 else f"{n:.0f}" for n in known), numbers)
 
 
-def _by_frame(
-    table: Floats, classes: tuple[str, ...]
-) -> tuple[dict[int, Detections], tuple[str, ...]]:
+def _by_frame(rows: _Rows) -> dict[int, Detections]:
+    table, classes, _ = rows
     frames = table[:, 0]
     if (
         not np.isfinite(table).all()
@@ -106,4 +112,4 @@ def _by_frame(
     numbers, starts = np.unique(table[:, 0], return_index=True)
     found = Detections(table[:, 1:5], table[:, 5], table[:, 6].astype(np.int64), classes)
     spans = pairwise([*starts, len(table)])
-    return {int(n): found[slice(*span)] for n, span in zip(numbers, spans, strict=True)}, classes
+    return {int(n): found[slice(*span)] for n, span in zip(numbers, spans, strict=True)}

@@ -30,7 +30,7 @@ class Line:
             self._given = self.ends = np.array(line, float).reshape(2, 2)
         except (TypeError, ValueError):
             self._given = self.ends = np.zeros((2, 2))
-        if not 0 < np.linalg.norm(np.diff(self.ends, axis=0)) < np.inf:
+        if not 2 <= np.linalg.norm(np.diff(self.ends, axis=0)) < np.inf:  # Fractions are shorter.
             raise UserError(
                 f"A line is X1,Y1,X2,Y2, two different points in pixels, and not {line}."
             )
@@ -48,8 +48,8 @@ class Line:
             last, self._last[int(frame.ids[row])] = self._last.get(frame.ids[row], now), now
             if last.imag * now.imag < 0:
                 along = last.real + (now.real - last.real) * last.imag / (last.imag - now.imag)
-                name = frame.found.classes[frame.found.labels[row]]
-                self._counts[now.imag > 0].update([name] * (0 <= along <= 1))
+                if 0 <= along <= 1:
+                    self._counts[now.imag > 0][frame.found.classes[frame.found.labels[row]]] += 1
 
     def crossings(self) -> Crossings:
         left, right = self._counts

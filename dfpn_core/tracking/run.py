@@ -18,7 +18,7 @@ from dfpn_core.inference.inputs import Framed
 from dfpn_core.inference.predictor import Predictor
 from dfpn_core.inference.video import VIDEO_SUFFIXES, Frame, read_video
 from dfpn_core.location import Location
-from dfpn_core.outputs import PICTURE_MARK, OutputFolder
+from dfpn_core.outputs import OutputFolder
 from dfpn_core.threads import iterate_ahead
 from dfpn_core.tracking import writers
 from dfpn_core.tracking.detection_files import Saved
@@ -26,7 +26,7 @@ from dfpn_core.tracking.lines import Crossings, Line
 from dfpn_core.tracking.motion import thumbnail
 from dfpn_core.tracking.tracks import Sighted, Tracks
 
-_MOT, _PARQUET, _COUNTS = "tracks.txt", "tracks.parquet", "counts.json"
+_MOT, _PARQUET, _DRAWN, _COUNTS = "tracks.txt", "tracks.parquet", "tracks.mp4", "counts.json"
 _WEAK_SHARE = 0.5  # Of the threshold. A detection down to here may continue a track.
 
 
@@ -52,8 +52,8 @@ class Tracking:
     ) -> Tracked:
         """If the video is cut short, its results are written and then that is an error."""
         self._require_sense()
-        counters, inputs = list(map(Line, lines)), {self.video} if self.video else ()
-        patterns = [_MOT, _PARQUET, _COUNTS, *[f"*{PICTURE_MARK}.mp4"] * pictures]
+        counters, patterns = list(map(Line, lines)), [_MOT, _PARQUET, _COUNTS, _DRAWN]
+        inputs = set(filter(None, [self.video, getattr(self.source, "file", None)]))
         results = out and OutputFolder(out, "track", patterns, inputs)
         with ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -68,9 +68,8 @@ class Tracking:
                 folder = stack.enter_context(results.writing())
                 files = [writers.mot(folder / _MOT), writers.parquet(folder / _PARQUET)]
                 if file and pictures:
-                    name = f"{PurePath(file.name).stem}{PICTURE_MARK}.mp4"
                     files.append(
-                        writers.drawn(folder / name, iterate_ahead(self._frames(file)), counters)
+                        writers.drawn(folder / _DRAWN, iterate_ahead(self._frames(file)), counters)
                     )
                 sinks += map(stack.enter_context, files)
             for frame in tracks if sinks else ():
@@ -81,7 +80,7 @@ class Tracking:
             if results:
                 (folder / _COUNTS).write(tracked.model_dump_json(indent=2, exclude={"out"}))
         if self._problems:
-            kept = f" What it has is tracked in {out}." * bool(out)
+            kept = f" What it has is tracked in {out}." if out else ""
             raise UserError(f"{self.video}: {self._problems[0]}.{kept}")
         return tracked
 
@@ -110,7 +109,9 @@ class Tracking:
             frames = self._predicted(source, file, lowest.min())
         elif file:
             frames = iterate_ahead(
-                Sighted(f.number, f.seconds, source.of(f.number), thumbnail(f.pixels), f.size)
+                Sighted(
+                    f.number, f.seconds, source.of(f.number, f.size), thumbnail(f.pixels), f.size
+                )
                 for f in self._frames(file)
             )
         else:

@@ -57,10 +57,7 @@ def label(
     options = checked(label.LabelOptions, out=Location.of(out), **given)
     with session(progress) as context:
         found = context.find_model(model_reference(model))
-        labelled = label.label(context, found, list(map(str, listed(inputs))), options)
-    if labelled.errors and not labelled.images:
-        raise UserError("\n".join(labelled.errors[:20]))
-    return labelled
+        return label.label(context, found, list(map(str, listed(inputs))), options)
 
 
 @needs_whole_install
@@ -120,6 +117,11 @@ def unpack(
     from dfpn_components.steps import ingest, unpack
     from dfpn_core.location import Location
 
+    request, folder = request_of(data, recipe=(), reading=reading), Location.of(out)
+    for source in (one for one in request.sources if "://" not in one.removeprefix("s3://")):
+        if f"{folder}/".startswith(f"{Location.of(source)}/"):
+            raise UserError(
+                f"{out} is in {source}, and would become part of it. Give another --out."
+            )
     with session(progress) as context:
-        ingested = ingest.ingest(context, request_of(data, recipe=(), reading=reading))
-        return unpack.unpack(context, ingested, Location.of(out), format)
+        return unpack.unpack(context, ingest.ingest(context, request), folder, format)

@@ -24,7 +24,9 @@ def locate(
     classes: Collection[str] | None = None,
     progress: bool = True,
 ) -> Survey:
-    """Find objects in orthomosaics and drone photos, and put each on the map once.
+    """Find objects in orthomosaics and drone photos, and put them on the map.
+
+    An object in several overlapping photos comes out once.
 
     Args:
         model: As for `load`, or what that has returned.

@@ -49,6 +49,9 @@ def test_prelabels_ingest_to_the_models_boxes_and_only_train(
         assert np.allclose(record.labels.boxes, found.boxes, atol=0.2)
         assert [dataset.classes[n] for n in record.labels.classes] == found.names
 
+    assert "cut.jpg" in call("label", model.path, photos / "cut.jpg", "--out", out, status=2)
+    assert "part of it" in call("unpack", out, "--out", out / "again", status=2)
+    assert dfpn.ingest(out).version == dataset.version
     corrected = max(
         (f for f in out.rglob("*.*") if f.suffix in (".txt", ".xml", ".json") and f.parent != out),
         key=str,
@@ -106,5 +109,9 @@ def test_compare_gives_the_difference_of_the_two_scores(call, model, scenes, tmp
     assert gain["value"] == pytest.approx(np.mean([gains[c] for c in compared["counted"]]))
     assert gain["low"] < gain["value"] < gain["high"]
     assert list(compared["sources"].values()) == [gain]
+    theirs.write_text(json.dumps([one for one in results if one["category_id"] == 1]))
+    assert call("compare", *data, model.path, theirs, "--json")["gain"]["value"] == pytest.approx(
+        0, abs=1e-3
+    )
     assert "Neither is clearly better" in call("compare", *data, theirs, theirs)
     assert "save_json" in call("compare", *data, theirs, "best.pt", status=2)

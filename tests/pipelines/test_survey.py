@@ -32,6 +32,14 @@ def test_orthomosaics_and_photos_come_out_as_one_map(call, model, still, tmp_pat
     assert [(one.position, one.photos) for one in survey.objects] == kinds != []
     assert set(dfpn.locate(model.path, inputs, classes="car").counts) == {"car"}
 
+    mask = np.broadcast_to(np.arange(still.shape[1]) < 150, still.shape[:2])
+    half = write_geotiff(tmp_path / "half.tif", still, mask=mask)
+    assert dfpn.label(model.path, half, tmp_path / "set").objects == len(
+        dfpn.locate(model.path, half).objects
+    )
+    assert not survey.notes
+    assert "same ground" in dfpn.locate(model.path, [half, inputs]).notes[0]
+
     (inputs / "clip.mp4").touch()
     assert "dfpn track" in call(
         "predict", model.path, inputs, "--out", tmp_path, "--format=geojson", status=2

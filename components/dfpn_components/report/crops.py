@@ -32,7 +32,9 @@ def crops(
         pixels = decode(dataset.read(findings[numbers[0]][0]))
         return {number: jpeg_url(_crop(pixels, *findings[number])) for number in numbers}
 
-    for some in map_ahead(draw, (by_image[key] for key in sorted(by_image, key=lambda i: i[3:]))):
+    for some in map_ahead(
+        draw, (by_image[key] for key in sorted(by_image, key=lambda image: image.place))
+    ):
         urls |= some
     return [(finding, urls[number]) for number, (_, finding) in enumerate(findings)]
 

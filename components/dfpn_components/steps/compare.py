@@ -44,10 +44,16 @@ def compare(context: Context, data: Ingested, a: str, b: str, split: Split) -> C
     for place, task in zip(places, ("predict with A", "predict with B"), strict=True):
         if place in saved:
             found = detections_on(records, every, saved[place])
+            labels = np.concatenate([image.labels for image in saved[place]])
+            shared &= np.isin(np.arange(len(shared)), labels)
         else:
             found = detecting.detected(context, data, dataset, records, place, task)
             shared &= np.isin(dataset.classes, list(names[place].values()))
         matches.append(match_under("aerial", records, found, dataset.classes))
+    if unshared := [name for name, both in zip(dataset.classes, shared, strict=True) if not both]:
+        context.events.note(
+            f"The mean leaves out what A or B never detects: {', '.join(unshared)}."
+        )
     if not (counted := common_classes(matches[0].boxes_by_class * shared)).any():
         raise UserError(f"These {split} images have no object of a class that both A and B know.")
     gains = comparison.compare(records, matches[0], matches[1], dataset.classes, shared)

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 from pydantic import BaseModel, PositiveInt
@@ -11,7 +12,8 @@ from dfpn_components.context import Context
 from dfpn_components.storage.datasets import stored_dataset
 from dfpn_components.storage.s3 import list_prefix
 from dfpn_core.allocator import keep_freed_memory
-from dfpn_core.data.model_labels import MARK_FILE, Marks, mark_of
+from dfpn_core.data.model_labels import MARK_FILE, Marks
+from dfpn_core.errors import UserError
 from dfpn_core.inference.gathering import gathered
 from dfpn_core.labelling.prelabels import Prelabeller
 from dfpn_core.labelling.sets import PATTERNS, Item, SetFormat, SetWriter, require_writable
@@ -53,27 +55,27 @@ def label(
     items = (
         _picked(context, labeller, model, options.pick) if options.pick else labeller.everything()
     )
-    marks, objects = [], 0
+    if not (first := next(items, None)):  # An earlier set stays.
+        raise UserError(
+            "\n".join(labeller.errors) or "All of these are in the model's data already."
+        )
+    marks, images, objects = Marks(about=_ABOUT), 0, 0
     with results.writing() as folder:
+        write = SetWriter(folder, options.format, predictor.classes, _ABOUT)
         try:
-            for item in SetWriter(folder, options.format, predictor.classes, _ABOUT)(items):
+            for item in write(chain([first], items)):
                 names = [predictor.classes[number] for number in item.labels.classes]
-                marks.append(
-                    mark_of(hashlib.sha256(item.encoded).hexdigest(), item.labels.boxes, names)
-                )
-                objects += len(names)
+                marks.add(hashlib.sha256(item.encoded).hexdigest(), item.labels.boxes, names)
+                images, objects = images + 1, objects + len(names)
         finally:  # A part of a set is model-labelled too.
-            Marks(about=_ABOUT, marks=marks).save(folder, context.workspace.datasets)
+            marks.save(folder, context.workspace.datasets)
     if labeller.known:
         note(f"{labeller.known} images are in the model's data already.")
-    if options.pick and len(marks) < options.pick:
-        note(f"Only {len(marks)} images are new, and no near-duplicates of each other.")
+    if options.pick and images < options.pick:
+        note(f"Only {images} images are new, and no near-duplicates of each other.")
+    errors, known = list(labeller.errors), labeller.known
     return Labelled(
-        out=options.out,
-        images=len(marks),
-        objects=objects,
-        known_images=labeller.known,
-        errors=list(labeller.errors),
+        out=options.out, images=images, objects=objects, known_images=known, errors=errors
     )
 
 

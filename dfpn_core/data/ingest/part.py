@@ -98,7 +98,7 @@ class Part:
 
     def _mark(self, annotation: Annotation, image: StoredImage) -> str:
         """By the source's own class names, which no option has changed."""
-        boxes = annotation.rows[:, :4] * (image[1:3] * 2 if self.source.in_fractions else 1)
+        boxes = annotation.rows[:, :4] * (image.size * 2 if self.source.in_fractions else 1)
         names = [*self.source.classes, ""]  # The last is a region's.
         return mark_of(image.sha256, boxes, (names[int(n)] for n in annotation.rows[:, CLASS]))
 

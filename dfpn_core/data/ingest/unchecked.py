@@ -25,9 +25,7 @@ def only_to_train(
             one.skip("model-labelled and unchanged, so it cannot be in val or test")
         else:
             kept.append(one)
-    made = [one.record.image.sha256 for one in kept if one.is_model_labelled]
-    places |= dict.fromkeys(made, "train")
-    if made:
+    if made := [one for one in kept if one.is_model_labelled]:
         notes.append(
             f"{len(made)} images still have a model's labels, so they are only trained on."
         )

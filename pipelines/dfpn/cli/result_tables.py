@@ -29,9 +29,8 @@ def print_exported(exported: Exported) -> None:
     print_line(f"Wrote {exported.file}")
     if exported.loss is not None:
         own, original = percent(exported.ap), percent(exported.original_ap)
-        print_line(
-            f"On val it has {own} AP, the model {original}: a loss of {100 * exported.loss:.2f}."
-        )
+        change = f"{'a loss' if exported.loss >= 0 else 'a gain'} of {100 * abs(exported.loss):.2f}"
+        print_line(f"On val it has {own} AP, and the model {original}: {change}.")
 
 
 def print_tracked(tracked: Tracked) -> None:

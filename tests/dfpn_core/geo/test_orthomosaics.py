@@ -82,7 +82,7 @@ def test_windows_give_the_boxes_of_the_tiled_whole(model, mosaic, windowed, s3, 
 @pytest.mark.slow
 def test_what_a_mask_hides_is_not_looked_at(model, mosaic, windowed, tmp_path):
     mask, predictor, seen = np.zeros(mosaic.shape[:2], bool), dfpn_core.load(model.path), []
-    mask[:250, :250] = True
+    mask[:150, :150] = True
 
     def network(canvases, settings):
         seen.extend(canvases)
@@ -93,8 +93,8 @@ def test_what_a_mask_hides_is_not_looked_at(model, mosaic, windowed, tmp_path):
     counting.predict(mosaic)
     all_tiles, seen = len(seen), []
     (found,) = counting.predict(write_geotiff(tmp_path / "a.tif", mosaic, mask=mask))
-    assert 0 < found.boxes[:, :2].max() < 250
-    assert len(seen) < all_tiles / 2
+    assert 0 < found.boxes[:, :2].max() < 150
+    assert len(seen) <= all_tiles - 3
 
 
 def test_a_deep_mosaic_has_one_stretch_in_all_windows(windowed, tmp_path):

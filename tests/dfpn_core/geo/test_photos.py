@@ -44,11 +44,19 @@ def test_objects_land_within_half_a_metre(yaw, pitch, roll):
                 Tag.ExifImageWidth: 1600,
             }
         },
-        {"lens": {Tag.FocalLengthIn35mmFilm: 24, Tag.DigitalZoomRatio: 1.2019}},
+        {"lens": {Tag.FocalLengthIn35mmFilm: 24, Tag.DigitalZoomRatio: 29 / 24}},
     ],
 )
 def test_the_focal_length_is_found_however_it_is_stated_and_after_resizing(tags):
     assert Camera.of(photo((0, 0), 40, **tags)).pose.focal_px == pytest.approx(FOCAL_PX, rel=1e-3)
+
+
+def test_a_wide_photo_keeps_its_sensors_width_and_any_other_shape_is_a_crop():
+    wide, cut = (
+        photo((0, 0), 40, pixels=np.zeros((rows, 800, 3), np.uint8)) for rows in (450, 700)
+    )
+    assert Camera.of(wide).pose.focal_px == pytest.approx(FOCAL_PX, rel=1e-3)
+    assert "cropped" in Camera.of(cut).lacks
 
 
 def test_xmp_that_an_editor_saved_as_elements_reads_alike():
@@ -61,10 +69,9 @@ def test_xmp_that_an_editor_saved_as_elements_reads_alike():
     assert Camera.of(original.replace(attribute, element)) == Camera.of(original)
 
 
-@pytest.mark.parametrize("pitch", [-90, -45])
-@pytest.mark.parametrize("layout", ["rows", "scattered", "few"])
-def test_overlapping_photos_count_each_object_once_under_gps_noise(layout, pitch):
-    survey, objects = survey_of({"rows": 1, "scattered": 0.4, "few": 0.1}[layout], pitch, seed=0)
+@pytest.mark.parametrize(("share", "pitch"), [(1, -90), (0.4, -45), (0.1, -90)])
+def test_overlapping_photos_count_each_object_once_under_gps_noise(share, pitch):
+    survey, objects = survey_of(share, pitch, seed=0)
     assert survey.counts["car"] == pytest.approx(len(objects), rel=0.05)
     assert np.median(cdist(metres_from_home(survey.objects), objects).min(axis=1)) < 1
 

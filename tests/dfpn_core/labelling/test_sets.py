@@ -82,22 +82,27 @@ def test_a_written_set_ingests_to_the_same_boxes(format_, tmp_path_factory, draw
 @pytest.mark.parametrize("mark_is", ["in the set", "in storage"])
 def test_only_labels_that_a_person_has_changed_may_judge(tmp_path, format_, mark_is):
     made = [item(n, f"{n}.jpg", labels([[1.5, 2, 30.1, 20 + n]] * (n % 5 > 0))) for n in range(40)]
-    marks = [mark_of(sha256(one), one.labels.boxes, ["no"] * len(one.labels.boxes)) for one in made]
+    marks = Marks(about="")
+    for one in made:
+        marks.add(sha256(one), one.labels.boxes, ["no"] * len(one.labels.boxes))
+    made[-1] = made[-1]._replace(labels=labels([[1, 2, 30, 59]]))  # By a tool of whole pixels.
     checked = [
         one._replace(labels=labels([[1.5, 2, 30.1, 20 + n]], [1])) for n, one in enumerate(made)
     ]
     write(tmp_path / "set", format_, [*checked[:20], *made[20:]])
-    Marks(about="", marks=marks).save(
-        Location.of(tmp_path / "set"), Location.of(tmp_path / "store")
-    )
+    marks.save(Location.of(tmp_path / "set"), Location.of(tmp_path / "store"))
     if mark_is == "in storage":
         (tmp_path / "set" / MARK_FILE).unlink()
     else:
         shutil.rmtree(tmp_path / "store")
     dataset, said = ingested(tmp_path / "set", tmp_path / "store", rename={"no": "yes"})
     assert len(dataset.records) == 40
-    assert {int(record.stem) < 20 for record in dataset.split("val")} == {True}
-    assert "20 images still have a model's labels" in " ".join(said.notes)
+    assert {int(r.stem) < 20 for r in dataset.split("val") if len(r.labels.boxes)} == {True}
+    count = 20 if mark_is == "in the set" else 16  # Elsewhere, no box may be a person's word.
+    assert f"{count} images still have a model's labels" in " ".join(said.notes)
+
+    write(tmp_path / "set", format_, checked)
+    assert len(ingested(tmp_path / "set", tmp_path / "store")[0].split("val")) in (8, 9)
 
 
 def test_a_models_labels_replace_no_persons_and_enter_no_stated_val(tmp_path):

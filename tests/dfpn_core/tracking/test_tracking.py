@@ -68,7 +68,7 @@ def test_ground_that_is_flown_over_twice_is_counted_once(flight, every, tmp_path
         mot[:, 2:4] + mot[:, 4:6], np.array(table["box"].to_pylist())[:, 2:], atol=0.02
     )
     assert json.loads((tmp_path / "counts.json").read_text())["counts"] == tracked.counts
-    assert len(list(read_video(tmp_path / "flight.detections.mp4"))) == tracked.frames
+    assert len(list(read_video(tmp_path / "tracks.mp4"))) == tracked.frames
 
 
 def test_identities_outlast_a_crossing_a_gap_and_a_jolt(tmp_path):
@@ -116,6 +116,7 @@ def test_a_trembling_box_on_a_line_crosses_nothing_and_has_its_commonest_class(t
         ("1,-1,5,5,9,9,0.9", {"lines": [(1, 2, 3)]}, "X1,Y1,X2,Y2"),
         ("1,-1,5,5,9,9,0.9", {"every": 0}, "--every"),
         ("1,-1,5,5,9,9,87", {}, "scores must be from 0 to 1"),
+        ("1,-1,5,5,9,9,0.9", {"lines": [(0.5, 0, 0.5, 1)]}, "in pixels"),
         ("frame,id\n1,2", {}, "MOT rows"),
         ("1,-1,5,5", {}, "MOT rows"),
     ],
@@ -130,3 +131,16 @@ def test_another_videos_detections_are_refused(flight, tmp_path):
     (file := tmp_path / "det.txt").write_text("1,-1,5,5,9,9,0.9\n500,-1,5,5,9,9,0.9")
     with pytest.raises(UserError, match="ends before the detections"):
         dfpn.track(video=flight[0], detections=file)
+    file.write_text("frame,id,x,y,w,h,score\n1,-1,900,5,9,9,-1")
+    with pytest.raises(UserError, match="outside the video's 320x240"):
+        dfpn.track(video=flight[0], detections=file)
+
+
+def test_a_few_blips_are_no_object_and_no_input_is_replaced(flight, tmp_path):
+    blip = [{"box": [5, 5, 19, 19], "score": 0.9, "label": "car"}]
+    results = [{"file": "a", "frame": n, "detections": [] if n % 10 else blip} for n in range(30)]
+    (file := tmp_path / "detections.json").write_text(json.dumps(results))
+    tracked = dfpn.track(detections=file, out=tmp_path)
+    assert (tracked.frames, tracked.counts) == (30, {"car": 0})
+    with pytest.raises(UserError, match="is an input"):
+        dfpn.track(detections=tmp_path / "tracks.txt", out=tmp_path)
