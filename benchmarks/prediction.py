@@ -1,9 +1,11 @@
 """JPEG files to boxes: DFPN-M beside YOLOX-M, whole and in tiles. The weights are random."""
 
 from argparse import Namespace
+from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
+import numpy as np
 import safetensors.torch
 import torch
 from PIL import Image
@@ -24,6 +26,7 @@ from dfpn_core.models.folder import write_model
 from dfpn_core.recipes import load_recipe
 
 SIDE_PX, FILES = 640, 17
+OCCUPIED = 0.04  # Of the cells: three for each of the 70 objects of a VisDrone photo.
 # As training on VisDrone makes it.
 CROPS = Framing(crop_px=512, large_object_px=256)
 
@@ -31,7 +34,10 @@ CROPS = Framing(crop_px=512, large_object_px=256)
 def whole(arguments: Namespace, scratch: Path) -> None:
     """17 photos with their long side at 640, after a warm-up; best of two."""
     files, framing = photos(arguments.data)[:FILES], Framing(long_side_px=SIDE_PX)
-    own = {p: apart(ours, random_model(scratch, framing, p), files) for p in ("auto", "fp32")}
+    own = {
+        p: apart(ours, random_model(scratch, framing, p, files=files), files)
+        for p in ("auto", "fp32")
+    }
 
     def rows():
         yield "DFPN-M", own["auto"] / len(files), "", ""
@@ -83,12 +89,28 @@ def _with_real_statistics(network: torch.nn.Module, forward) -> None:
     network.eval()
 
 
+@torch.no_grad()
+def _with_objects(detector, files: Sequence[Path]) -> None:
+    """DFPN skips its class branch on empty cells, so some must seem to hold objects."""
+    images = np.stack([Image.open(file).resize((SIDE_PX, 384)) for file in files[::4]])
+    cells = detector.predict_cells(torch.from_numpy(images).permute(0, 3, 1, 2).float())
+    counts = [level.rows * level.columns for level in cells.levels]
+    for head, logits in zip(detector.heads, cells.objectness.split(counts, dim=1), strict=True):
+        head.objectness.bias += torch.tensor(0.3).logit() - logits.quantile(1 - OCCUPIED)
+
+
 def random_model(
-    scratch: Path, framing: Framing, precision: str = "auto", recipe: str = "dfpn-m"
+    scratch: Path,
+    framing: Framing,
+    precision: str = "auto",
+    recipe: str = "dfpn-m",
+    files: Sequence[Path] = (),
 ) -> Path:
     settings = load_recipe(recipe, [f"precision={precision}"])
     detector = build_detector(settings.model, len(CLASSES))
     _with_real_statistics(detector, detector.detect)
+    if files:
+        _with_objects(detector, files)
     blank = {"data_version": "", "run_key": "", "step": 0, "protocol": "coco", "metrics": {}}
     card = ModelCard(classes=CLASSES, framing=framing, recipe=settings, **blank)
     write_model(
