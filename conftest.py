@@ -34,6 +34,8 @@ for variable in list(os.environ):
     ):
         del os.environ[variable]
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+paths = str(Path(__file__).with_name("tests") / "startup"), os.environ.get("PYTHONPATH")
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
 
 
 @pytest.fixture(autouse=True)

@@ -3,7 +3,6 @@
 import torch
 from torch import distributed, multiprocessing
 
-from dfpn_core.allocator import collect_rarely
 from dfpn_core.data.batches import TrainingData
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.device import Compute
@@ -28,7 +27,6 @@ def on_team(size, folder, work, *arguments, backend="gloo"):
 
 
 def _member(rank, size, folder, work, arguments, backend):
-    collect_rarely()
     torch.set_num_threads(1)
     if backend == "nccl":
         torch.cuda.set_device(rank)

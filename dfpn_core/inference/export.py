@@ -29,6 +29,8 @@ _MOST_LOST, _MOST_LOST_SHARE = 0.03, 0.1  # An export is refused if it loses mor
 
 
 class Exported(BaseModel):
+    """An ONNX file. It works as a path."""
+
     file: Path
     nms: bool
     precision: ExportPrecision = "fp32"

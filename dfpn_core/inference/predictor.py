@@ -150,7 +150,9 @@ class Predictor:
         """As `predict`, in order. A truck is no car, even if only cars are wanted."""
         every, wanted = self.thresholds(min_score), self.thresholds(min_score, classes)
         found = self.detect(images, every.min(), tile)
-        found = (one[one.scores > every[one.labels]].one_an_object() for one in found)
+        found = (one[one.scores > every[one.labels]] for one in found)
+        if every.max() > self.settings.min_score:  # Or else they are for scoring.
+            found = map(Detections.one_an_object, found)
         return (one[np.isfinite(wanted[one.labels])] for one in found)
 
     def detect(

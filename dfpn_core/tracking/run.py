@@ -31,6 +31,8 @@ _WEAK_SHARE = 0.5  # Of the threshold. A detection down to here may continue a t
 
 
 class Tracked(BaseModel):
+    """A video's counts."""
+
     counts: dict[str, int]  # Of distinct objects, by class.
     lines: list[Crossings]
     frames: int  # That were looked at.

@@ -17,12 +17,15 @@ pytestmark = pytest.mark.slow
 
 @pytest.mark.parametrize(
     ("recipe", "settings"),
-    [("dfpn-n", TINY), pytest.param("dmffpn-r18", TINY_DMFFPN, marks=pytest.mark.acceptance)],
+    [
+        ("dfpn-n", (*TINY, "batch=16")),
+        pytest.param("dmffpn-r18", TINY_DMFFPN, marks=pytest.mark.acceptance),
+    ],
 )
 def test_both_detectors_train_on_two_nodes(cluster, scenes, recipe, settings):
     environment = cluster.environment() | {"DFPN_CHECKPOINT_SECONDS": 0}
     arguments = "--data", cluster.minio.upload(scenes), "--recipe", recipe, "--workers", 2
-    with Command("train", *arguments, *sets(*settings, "steps=40"), **environment) as command:
+    with Command("train", *arguments, *sets(*settings, "steps=24"), **environment) as command:
         command.wait_for(
             lambda: any(
                 "/checkpoints/" in key for key in cluster.minio.keys(environment["DFPN_STORAGE"])

@@ -120,7 +120,7 @@ def test_a_photo_is_seen_as_a_viewer_shows_it(call, scenes, model, tmp_path):
 
 
 @pytest.mark.slow
-def test_red_stays_red_by_every_way_in(call, tmp_path):
+def test_red_stays_red_by_every_way_in(call, model, tmp_path):
     rng = np.random.default_rng(0)
     for number in range(10):
         picture, objects = Image.new("RGB", (96, 96), "grey"), []
@@ -132,7 +132,7 @@ def test_red_stays_red_by_every_way_in(call, tmp_path):
             file := write_voc(tmp_path / f"data/{number}.xml", objects).with_suffix(".png")
         )
     dataset, _ = ingested(tmp_path / "data", tmp_path / "store")
-    model = finish(tiny_job(dataset, tmp_path / "run", "steps=100"))
+    model = finish(tiny_job(dataset, tmp_path / "run", "steps=40", start=model.path))
 
     forms = file, file.read_bytes(), np.asarray(picture), picture
     found = [one.to_json() for one in dfpn_core.load(model.path).predict(forms, min_score=0.05)]

@@ -51,10 +51,12 @@ def test_a_search_on_two_workers_attempts_no_connection_beyond_loopback(scenes, 
         "--floor",
         0,
         f"--pipeline={ROOT}/examples/export_champion.py",
-        *sets(*TINY, search),
+        *sets(*TINY, search, "batch=16"),  # Shares of eight need no traffic for batch norm.
     )
     project = write_project(tmp_path / "project", is_package=True)
-    outcome = dfpn_json(*run, cwd=project, prefix=(*strace, *as_a_user, "PYTHONPATH=."))
+    outcome = dfpn_json(
+        *run, cwd=project, prefix=(*strace, *as_a_user, f"PYTHONPATH=.:{ROOT}/tests/startup")
+    )
     (exported,) = project.glob(".dfpn/logs/**/*.onnx")
     assert load(exported).classes == ("car", "person", "truck")
     assert (outcome["promoted"], outcome["candidates"][0]["search"]["steps_trained"]) == (True, 9)

@@ -22,6 +22,8 @@ _CHECKSUMS = "check/checksums.json"
 # Another device's rounding moves a box a little, and may change which of two twins survives.
 _LEAST_IOU, _SCORE_SLACK, _LEAST_SHARE = 0.5, 0.1, 0.8
 _PREDICT = """
+import gc
+gc.disable()  # It would take a third of this process's time.
 import json, sys, mlflow.pyfunc, pandas
 model, image, out = sys.argv[1:]
 images = pandas.DataFrame({"image": [open(image, "rb").read()]})

@@ -21,6 +21,8 @@ _PAGE, _FINDINGS, _MOST_CROPS = "audit.html", "audit.json", 200
 
 
 class Audited(BaseModel):
+    """A dataset's doubtful labels."""
+
     images: int
     kinds: dict[Kind, int]
     page: Location

@@ -33,6 +33,8 @@ class LabelOptions(BaseModel):
 
 
 class Labelled(BaseModel):
+    """A model-labelled set."""
+
     out: Location
     images: int
     objects: int

@@ -11,6 +11,8 @@ from dfpn_core.outputs import OutputFolder
 
 
 class Unpacked(BaseModel):
+    """A dataset version as files."""
+
     out: Location
     version: str
     images: int

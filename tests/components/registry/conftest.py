@@ -33,7 +33,7 @@ def trained(scenes, model, tmp_path_factory):
             for name, settings in {
                 "untrained": [*TINY, "steps=2"],
                 "weak": barely_from(model),
-                "strong": [*TINY, "steps=90", f"start={model.path}", "precision=fp32"],
+                "strong": [*TINY, "steps=50", f"start={model.path}", "precision=fp32"],
             }.items()
         }
 

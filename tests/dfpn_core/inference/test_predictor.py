@@ -100,7 +100,8 @@ def test_a_result_draws_itself_and_the_default_threshold_is_the_one_chosen_on_va
 ):
     (found,) = predictor.predict(file)
     (everything,) = predictor.predict(file, min_score=0.001)
-    assert len(found) == (everything.scores > model.card.min_score).sum() > 0
+    thresholds = np.array(model.card.min_scores)[everything.labels]
+    assert len(found) == len(everything[everything.scores > thresholds].one_an_object()) > 0
     x, y = found.boxes[0, 2:].astype(int).clip(max=(319, 255)).tolist()
     assert found.draw().getpixel((x, y)) != tuple(decode(file.read_bytes())[y, x])
 
@@ -122,5 +123,6 @@ def test_each_class_has_its_threshold_and_an_object_one_class():
     assert predictor.predict(image, min_score=0.38)[0].names == ["van", "van"]
     assert predictor.predict(image, classes=["car"])[0].scores.tolist() == [0.35]
     assert len(next(predictor.predict_for_scoring(lambda _: image, [0]))) == 5
+    assert len(predictor.predict(image, min_score=0.001)[0]) == 5
     with pytest.raises(UserError, match="no class 'Car'"):
         predictor.predict(image, classes=["Car"])

@@ -52,8 +52,8 @@ def test_two_workers_with_a_batch_of_one_empty_images_and_one_to_validate(tmp_pa
 
 
 def train_with_a_break(team, folder, index):
-    for name, stops in ("whole", []), ("resumed", [3]):
-        job = tiny_job(Dataset.open(index), folder / name, "batch=6", "precision=fp32")
+    for name, stops in ("whole", []), ("resumed", [2]):
+        job = tiny_job(Dataset.open(index), folder / name, "batch=6", "precision=fp32", "steps=4")
         for stop in *stops, None:
             steps = train(job, team, CacheSpace(folder, 0))
             next((progress for progress in steps if progress.step == stop), None)
