@@ -5,6 +5,7 @@ import copy
 import functools
 import io
 import math
+from collections import OrderedDict
 from collections.abc import Callable
 from itertools import product
 from pathlib import Path
@@ -29,9 +30,9 @@ T = TypeVar("T")
 
 WHOLE_PIXELS = 2**25  # Up to here, one window is as good as many.
 _OVERVIEW_PX, _STEP_PX = 4096, 2048
-_CHUNK_BYTES, _CHUNKS_KEPT = 2**20, 64
-# GDAL keeps the blocks that the next row of tiles will need again, if they fit in this.
-_ROWS_KEPT, _MOST_KEPT_BYTES = 3072, 3 * 2**28
+_CHUNK_BYTES, _LEAST_KEPT_BYTES = 2**20, 2**26
+# The next row of tiles needs some of this row's bytes again. They are kept if they fit.
+_ROWS_KEPT, _MOST_KEPT_BYTES = 3072, 2**29
 _LEAST_HOLE = np.ones((33, 33), np.uint8)
 _SAMPLES_A_SIDE, _SAMPLE_PX = 12, 256
 
@@ -43,9 +44,10 @@ class Orthomosaic:
 
     def __init__(self, file: "Path | Location") -> None:
         # rasterio finds an opener through the context of the thread that gave it.
-        self._context, self._kept_bytes = contextvars.copy_context(), 2**26
+        self._context, self._kept_bytes = contextvars.copy_context(), _LEAST_KEPT_BYTES
         source: Any = file if isinstance(file, Path) else "map.tif"
-        opener = None if isinstance(file, Path) else _opener(file)
+        remote = None if isinstance(file, Path) else _Remote(file)
+        opener = remote and remote.open
         # Stored overviews may have been made in any way, and so would change the boxes.
         self._raster = raster = self._call(
             lambda: rasterio.open(source, driver="GTiff", opener=opener, OVERVIEW_LEVEL="NONE")
@@ -53,8 +55,11 @@ class Orthomosaic:
         self.grid = self._call(lambda: Grid.of(raster))
         self.width, self.height = int(raster.width), int(raster.height)
         self.bands, self.shape = rasters.bands_of(raster), (self.height, self.width, 3)
-        pixel_bytes = raster.count * np.dtype(raster.dtypes[0]).itemsize + 1
-        self._kept_bytes += min(_ROWS_KEPT * self.width * pixel_bytes, _MOST_KEPT_BYTES)
+        if raster.block_shapes[0][1] == self.width:  # Every tile of a row needs the same strips.
+            pixel_bytes = raster.count * np.dtype(raster.dtypes[0]).itemsize + 1
+            self._kept_bytes += min(_ROWS_KEPT * self.width * pixel_bytes, _MOST_KEPT_BYTES)
+        elif remote:
+            remote.keep(_ROWS_KEPT / self.height)
         shrink = min(1, _OVERVIEW_PX / max(self.shape))
         self._overview = np.zeros(
             (*(math.ceil(side * shrink) for side in self.shape[:2]), 3), np.uint8
@@ -140,20 +145,29 @@ class Orthomosaic:
         return self._context.run(run)
 
 
-def _opener(file: "Location") -> Callable[..., io.RawIOBase]:
-    size = file.stamp().size
+class _Remote:
+    """A file in S3, of which the latest chunks are kept."""
 
-    @functools.lru_cache(_CHUNKS_KEPT)
-    def chunk(number: int) -> bytes:
-        with file.reading() as stream:
-            return bytes(stream.read_at(_CHUNK_BYTES, number * _CHUNK_BYTES))
+    def __init__(self, file: "Location") -> None:
+        self._file, self._size = file, file.stamp().size
+        self._chunks, self._most = OrderedDict[int, bytes](), _LEAST_KEPT_BYTES // _CHUNK_BYTES
 
-    def open_(name: str, mode: str = "rb") -> io.RawIOBase:
+    def keep(self, share: float) -> None:
+        self._most += int(min(share * self._size, _MOST_KEPT_BYTES)) // _CHUNK_BYTES
+
+    def open(self, name: str, mode: str = "rb") -> io.RawIOBase:
         if name != "map.tif":
             raise FileNotFoundError(name)
-        return _Chunked(chunk, size)
+        return _Chunked(self._chunk, self._size)
 
-    return open_
+    def _chunk(self, number: int) -> bytes:
+        if number not in self._chunks:
+            with self._file.reading() as stream:
+                self._chunks[number] = stream.read_at(_CHUNK_BYTES, number * _CHUNK_BYTES)
+        self._chunks.move_to_end(number)
+        if len(self._chunks) > self._most:
+            self._chunks.popitem(last=False)
+        return self._chunks[number]
 
 
 class _Chunked(io.RawIOBase):

@@ -25,7 +25,7 @@ def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def to_int8(model: onnx.ModelProto, examples: Iterable[dict[str, Any]]) -> onnx.ModelProto:
-    """Each convolution's input and weights, symmetrically, as TensorRT and OpenVINO fuse them."""
+    """Each convolution's input and weights, in the form that OpenVINO fuses."""
     convolutions = [node for node in model.graph.node if node.op_type == "Conv"]
     logging.disable(logging.WARNING)  # It advises on the root logger.
     try:
@@ -37,8 +37,9 @@ def to_int8(model: onnx.ModelProto, examples: Iterable[dict[str, Any]]) -> onnx.
                 op_types_to_quantize=["Conv"],
                 nodes_to_exclude=[convolutions[0].name],  # Faint objects differ by a few levels.
                 per_channel=True,
+                # SiLU is seldom negative. A symmetric range wastes a bit, which cost 8 AP.
+                activation_type=quantization.QuantType.QUInt8,
                 extra_options={
-                    "ActivationSymmetric": True,
                     "CalibMovingAverage": True,
                     "OpTypesToExcludeOutputQuantization": ["Conv"],
                     "QuantizeBias": False,

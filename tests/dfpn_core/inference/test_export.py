@@ -99,6 +99,12 @@ def test_a_narrow_export_of_one_size_is_scored_as_evaluate_scores_it(
     assert file.stat().st_size < exported[1].stat().st_size / shrink
     (image, _) = onnx.load(file).graph.input
     assert [side.dim_value for side in image.type.tensor_type.shape.dim] == [1, 192, 256, 3]
+    zeros = {
+        one.data_type
+        for one in onnx.load(file).graph.initializer
+        if one.name.endswith("_zero_point") and not one.dims
+    }
+    assert zeros == ({onnx.TensorProto.UINT8} if precision == "int8" else set())
     assert "openvino_telemetry" not in sys.modules
 
 
