@@ -14,6 +14,7 @@ _SIDE_PX, _CORNERS, _FEWEST_CORNERS = 400, 80, 10
 _SLACK_PX = 0.7
 _SIMILAR_SHARE = 0.85  # With fewer corners agreeing on a turn and a shift, perspective is tried.
 _NEW_KEY_SHARE, _NEW_KEY_PX = 0.7, 40
+_MOST_FRAMES_COASTED = 3
 
 
 def thumbnail(pixels: Pixels) -> Pixels:
@@ -28,11 +29,12 @@ class CameraMotion:
         self._key: Pixels | None = None
         self._corners = np.empty((0, 2), np.float32)
         self._from_key, self._last_move = np.eye(3), np.eye(3)
+        self._frames_lost = _MOST_FRAMES_COASTED
 
     def __call__(self, grey: Pixels, width: int, objects: Floats) -> Floats | None:
         """The homography from the frame before to this one, in pixels of a frame of that `width`.
 
-        None where the picture does not tell: in the first frame, over water, or at a cut.
+        None where the picture does not tell: in the first frame, or for long over water.
         """
         step, move, is_stale = width // grey.shape[1], None, True
         if self._key is not None and self._key.shape == grey.shape:
@@ -44,6 +46,9 @@ class CameraMotion:
                     is_stale = share < _NEW_KEY_SHARE or not travel < _NEW_KEY_PX
                     self._from_key = from_key
                     break
+        self._frames_lost = self._frames_lost + 1 if move is None else 0
+        if 0 < self._frames_lost <= _MOST_FRAMES_COASTED:  # As when a frame is blurred.
+            move = self._last_move
         self._last_move = np.eye(3) if move is None else move
         if is_stale:
             self._key, self._from_key = grey, np.eye(3)

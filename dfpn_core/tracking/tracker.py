@@ -23,7 +23,7 @@ _SIZE_MEMORY = 0.7
 _NEW_S, _MOVING_S, _STILL_S = 0.1, 1.5, 60.0
 _STILL_SIZES = 0.3  # From where it has lately been.
 _SURE_HITS = 3
-_DUPLICATE_IOU = 0.5
+_DUPLICATE_IOU = 0.3  # A detection that overlaps a tracked one by more begins no track.
 
 _TRACK = np.dtype(
     [

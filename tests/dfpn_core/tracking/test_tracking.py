@@ -9,6 +9,7 @@ import dfpn
 from dfpn_core.errors import UserError
 from dfpn_core.geometry import projected
 from dfpn_core.inference.video import read_video
+from dfpn_core.tracking.motion import CameraMotion
 from tests.flights import view, write_flight
 
 SIZE = 320, 240
@@ -144,3 +145,12 @@ def test_a_few_blips_are_no_object_and_no_input_is_replaced(flight, tmp_path):
     assert (tracked.frames, tracked.counts) == (30, {"car": 0})
     with pytest.raises(UserError, match="is an input"):
         dfpn.track(detections=tmp_path / "tracks.txt", out=tmp_path)
+
+
+def test_the_camera_coasts_through_a_few_blank_frames_and_no_more():
+    noise = np.random.default_rng(0).integers(256, size=(24, 40), dtype=np.uint8)
+    ground, camera = cv2.resize(noise, (400, 240)), CameraMotion()
+    frames = [ground[:, 3 * n : 3 * n + 320] * np.uint8(n < 3) for n in range(7)]
+    first, *moves, last = (camera(frame, 320, np.empty((0, 4))) for frame in frames)
+    assert first is last is None
+    assert np.allclose([move[:2, 2] for move in moves], [-3, 0], atol=0.1)
