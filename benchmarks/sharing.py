@@ -27,11 +27,7 @@ def beside_a_busy_program(arguments: Namespace, scratch: Path) -> None:
             )
         )
 
-    ways = {
-        "By default": (),
-        "One thread": ("OMP_NUM_THREADS=1",),
-        "OpenMP's own waiting": ("GOMP_SPINCOUNT=300000",),
-    }
+    ways = {"By default": (), "One thread": ("OMP_NUM_THREADS=1",)}
     rate()  # Fills the cache.
     idle = [rate(*variables) for variables in ways.values()]
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:

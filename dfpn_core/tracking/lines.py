@@ -10,7 +10,7 @@ from dfpn_core.errors import UserError
 from dfpn_core.geometry import centres_of, projected, sides_of
 from dfpn_core.tracking.tracks import TrackedFrame
 
-_CLEAR_SIZES = 0.25  # Nearer the line than this, a box may only be trembling.
+_CLEAR_SIZES = 0.5  # Nearer the line than this, a box may only be trembling.
 
 
 class Crossings(BaseModel):
