@@ -19,7 +19,7 @@ from dfpn_core.models.build import build_detector
 from dfpn_core.models.dfpn.decode import STRIDES, decode
 from dfpn_core.models.dfpn.loss import dfpn_losses
 from dfpn_core.recipes import built_in_names, load_recipe
-from dfpn_core.training.compiling import compile_mode
+from dfpn_core.training.compiling import is_compiled
 from dfpn_core.training.learner import Learner
 from dfpn_core.training.schedule import Timeline
 from dfpn_core.training.team import Team
@@ -131,7 +131,8 @@ def epoch(
         build_detector(settings.model, len(data.dataset.classes)), settings, compute, Team()
     )
     timeline, waited = Timeline(settings, LONG_RUN_STEPS), 0.0
-    learner.compile(compile_mode(settings, compute, timeline.steps, None))
+    if is_compiled(settings, compute, timeline.steps, None):
+        learner.detector.compile_network()
     # Endless, so that the time holds as many loads as steps.
     feed = learner.feed(data, count())
     for passes in islice(feed, peers.WARM_UP_STEPS):

@@ -21,7 +21,8 @@ class DetectorSpec(Settings):
     # "module:Class" of its `Detector`, which is called with the spec and the count of classes.
     network: ClassVar[str]
     levels: ClassVar[int] = 1  # By how many levels its losses are split, for level supervision.
-    compiles: ClassVar[bool] = False  # Whether its detector has `compile_network`.
+    # Whether its detector has `compile_network`, and a `forward` that never waits for the GPU.
+    compiles: ClassVar[bool] = False
 
     @property
     def requirements(self) -> tuple[str, ...]:

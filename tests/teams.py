@@ -36,16 +36,16 @@ def _member(rank, size, folder, work, arguments, backend):
     distributed.destroy_process_group()
 
 
-def gradients(team, folder, index, batch=8):
+def gradients(team, folder, index, batch=8, steps=1, *changes):
     found, torch.backends.cudnn.allow_tf32 = {}, False
     for name, settings in RECIPES.items():
-        recipe = load_recipe(name, [*settings, "precision=fp32", f"batch={batch}"])
+        recipe = load_recipe(name, [*settings, "precision=fp32", f"batch={batch}", *changes])
         torch.manual_seed(0)
         learner = Learner(build_detector(recipe.model, 3), recipe, Compute.choose("fp32"), team)
         (passes,) = learner.feed(
             TrainingData(Dataset.open(index), recipe, CacheSpace(folder, 0)), [3]
         )
-        figures = learner.step(3, Timeline(recipe, 6), passes)
+        *_, figures = (learner.step(3, Timeline(recipe, 6), passes) for _ in range(steps))
         found[name] = [parameter.grad for parameter in learner.detector.parameters()]
         found[name, "statistics"] = list(learner.detector.buffers())
         found[name, "level weights"] = [value for key, value in figures.items() if "level" in key]

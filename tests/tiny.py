@@ -61,3 +61,18 @@ def learner_and_data(dataset, folder, compute, *overrides, recipe="dfpn-n"):
         TrainingData(dataset, settings, CacheSpace(folder, 0)),
         Timeline(settings, settings.steps),
     )
+
+
+def with_more_padding(load, lengths):
+    """`TrainingData.load`, with lists of boxes that have so many lengths in turn."""
+
+    def padded(self, step, *arguments):
+        host = load(self, step, *arguments)
+        rows = dict.fromkeys(("boxes", "labels", "box_images"), 64 << step % lengths)
+        rows |= dict.fromkeys(("ignored", "ignored_images"), 64 << step % 2)
+        longer = {
+            k: getattr(host.tensors, k)[torch.arange(n).clamp(max=63)] for k, n in rows.items()
+        }
+        return host._replace(tensors=host.tensors._replace(**longer))
+
+    return padded

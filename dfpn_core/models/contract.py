@@ -32,7 +32,7 @@ class Detector(nn.Module, ABC):
         """A start's weights, with those converted that this detector has in another form."""
         return weights
 
-    def compile_network(self, mode: str) -> None:
+    def compile_network(self) -> None:
         """For a spec that `compiles`: the part of `forward` whose shapes are fixed."""
         raise NotImplementedError
 

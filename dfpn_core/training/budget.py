@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from itertools import count, pairwise
+from itertools import count, islice, pairwise
 
 from dfpn_core.training.learner import Learner
 from dfpn_core.training.schedule import Timeline
@@ -36,18 +36,18 @@ def steps_within(deadline: float, setup: Setup, learner: Learner) -> int:
 
 def _time_step(seconds: float, setup: Setup, learner: Learner) -> float:
     timeline, team = Timeline(setup.recipe, steps=1000), setup.team
-    ends: list[float] = []
-    for passes in learner.feed(
-        setup.data, (step % _REPLAYED_STEPS for step in count()), as_if_whole=True
-    ):
-        learner.step(1, timeline, passes)
+    # A GPU works on one step while the host prepares the next, unless the host waits for it.
+    at_once = 3 * _REPLAYED_STEPS if setup.compute.device.type == "cuda" else 1
+    replayed = (step % _REPLAYED_STEPS for step in count())
+    feed, ends = learner.feed(setup.data, replayed, as_if_whole=True), list[float]()
+    # The clock starts after the first round, which builds the kernels.
+    while not team.gather(len(ends) > 2 and ends[-1] - ends[0] > seconds)[0]:
+        for passes in islice(feed, at_once):
+            learner.step(1, timeline, passes)
         setup.compute.synchronise()
         ends.append(time.monotonic())
-        # The clock starts after the first step, which builds the kernels.
-        if team.gather(len(ends) > 2 and ends[-1] - ends[0] > seconds)[0]:
-            break
     durations = [end - start for start, end in pairwise(ends)]
-    return statistics.fmean(durations[len(durations) // 3 :])
+    return statistics.fmean(durations[len(durations) // 3 :]) / at_once
 
 
 def _time_validation(learner: Learner, validator: Validator, team: Team) -> float:

@@ -1,24 +1,24 @@
 """A detector with all that training changes, and the one step that changes it."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from numpy.random import SeedSequence
 from torch import Tensor
-from torch.nn.parallel import DistributedDataParallel
 
 from dfpn_core.data.batches import HostBatch, TrainingData
 from dfpn_core.device import Compute
 from dfpn_core.models.contract import Detector, Losses
 from dfpn_core.recipe import Recipe
 from dfpn_core.threads import map_ahead
-from dfpn_core.torch_internals import each
 from dfpn_core.training.average import WeightAverage
+from dfpn_core.training.cuda_graphs import Forward, RecordedPasses
+from dfpn_core.training.gradient import flat_gradient
 from dfpn_core.training.growth import scaled_optimiser
 from dfpn_core.training.level_supervision import weighted_total
-from dfpn_core.training.norms import fit_norms
+from dfpn_core.training.norms import fit_norms, has_team_norms
 from dfpn_core.training.optimiser import build_optimisers
 from dfpn_core.training.schedule import Timeline
 from dfpn_core.training.team import Team
@@ -33,29 +33,29 @@ class Pass(NamedTuple):
     counts: bool = True
 
 
+class _Outcome(NamedTuple):
+    """Of one pass."""
+
+    names: list[str]  # Of the losses.
+    sums: Tensor  # (losses,), this worker's
+    counts: Tensor  # (levels,), all workers'
+    weights: Tensor  # (levels,)
+
+
 class Learner:
     def __init__(self, detector: Detector, recipe: Recipe, compute: Compute, team: Team) -> None:
         self._recipe, self._compute, self._team = recipe, compute, team
         fit_norms(detector, recipe, team)
         self.detector = compute.place(detector).train()
-        self._parallel = None
-        if team.size > 1:
-            self._parallel = DistributedDataParallel(
-                detector,
-                process_group=team.group,
-                forward_sync_buffers=False,
-                # This also stops DDP from regrouping its sums after a process's first step,
-                # which would round a resumed run differently.
-                find_unused_parameters=compute.device.type == "cpu",
-            )
-        self._optimisers = build_optimisers(detector, scaled_optimiser(recipe), compute)
+        self._gradient = flat_gradient(detector)
+        self._records = compute.device.type == "cuda" and recipe.compile != "never"
+        self._forward: Forward = partial(_losses, detector, compute)
+        if self._records and recipe.model.compiles and not has_team_norms(detector):
+            learnt = [parameter for parameter in detector.parameters() if parameter.requires_grad]
+            self._forward = RecordedPasses(self._forward, learnt)
+        self._optimisers = self._new_optimisers()
         self._scaler = torch.GradScaler(compute.device.type, enabled=compute.dtype == torch.float16)
         self._average = WeightAverage(detector) if recipe.average_weights else None
-
-    def compile(self, mode: str | None) -> None:
-        """The losses stay eager: their shapes follow the boxes, and they are little of the work."""
-        if mode:
-            self.detector.compile_network(mode)
 
     def result(self, data: TrainingData, steps_done: int) -> Detector:
         """The detector to validate and save. Getting it changes nothing in the run."""
@@ -91,23 +91,13 @@ class Learner:
         (seed,) = SeedSequence([self._recipe.seed, step]).generate_state(1)
         torch.manual_seed(int(seed))
         if timeline.restarts_optimiser(step):
-            self._optimisers = build_optimisers(
-                self.detector, scaled_optimiser(self._recipe), self._compute
-            )
-        for optimiser in self._optimisers:
-            optimiser.zero_grad()
-        sums, counts = [], []
-        for number, one in enumerate(passes, start=1):
-            is_last = number == len(passes)
-            with nullcontext() if is_last or not self._parallel else self._parallel.no_sync():
-                losses, weights = self._accumulate(one, step, timeline)
-            sums.append(torch.stack(list(losses.sums.values())).detach().sum(dim=1))
-            counts.append(losses.counts)
+            self._optimisers = self._new_optimisers()
+        self._gradient.zero_()
+        outcomes = [self._accumulate(one, step, timeline) for one in passes]
 
         # Only now is the whole batch's normaliser known.
-        normaliser = torch.stack(counts).sum().clamp(min=1) / self._team.size
-        gradients = [p.grad for p in self.detector.parameters() if p.grad is not None]
-        each("mul_", gradients, self._recipe.global_batch / normaliser)
+        normaliser = torch.stack([one.counts for one in outcomes]).sum().clamp(min=1)
+        self._team.sum_in_place(self._gradient).mul_(self._recipe.global_batch / normaliser)
         for optimiser in self._optimisers:
             for group in optimiser.param_groups:
                 group["lr"] = timeline.rate(step)
@@ -116,24 +106,26 @@ class Learner:
         if self._average:
             self._average.update(step)
 
-        means = torch.stack(sums).sum(dim=0) / normaliser
+        means = torch.stack([one.sums for one in outcomes]).sum(0) * (self._team.size / normaliser)
+        names, _, _, weights = outcomes[-1]
         return {
             "loss": means.sum(),
-            **{f"loss/{name}": mean for name, mean in zip(losses.sums, means, strict=True)},
+            **{f"loss/{name}": mean for name, mean in zip(names, means, strict=True)},
             **{f"level_weight/{level}": weight for level, weight in enumerate(weights, start=1)},
         }
 
-    def _accumulate(self, one: Pass, step: int, timeline: Timeline) -> tuple[Losses, Tensor]:
-        """Add one pass's gradient. Returns its losses, with all workers' counts, and weights."""
-        batch = one.batch.to(self._compute.device)
-        with self._compute.autocast():
-            losses: Losses = (self._parallel or self.detector)(batch)
-        sums = {name: value * one.counts for name, value in losses.sums.items()}
+    def _accumulate(self, one: Pass, step: int, timeline: Timeline) -> _Outcome:
+        """Add one pass's gradient."""
+        losses = self._forward(one.batch)
+        sums = torch.stack(list(losses.sums.values())) * one.counts
         counts = self._team.sum(losses.counts * one.counts)
-        supervision = timeline.supervision(step)
-        total, weights = weighted_total(torch.stack(list(sums.values())), counts, supervision)
+        total, weights = weighted_total(sums, counts, timeline.supervision(step))
         torch.autograd.backward(self._scaler.scale(total / self._recipe.global_batch))
-        return Losses(sums, counts), weights
+        return _Outcome(list(losses.sums), sums.detach().sum(dim=1), counts, weights)
+
+    def _new_optimisers(self) -> list[torch.optim.Optimizer]:
+        settings = scaled_optimiser(self._recipe)
+        return build_optimisers(self.detector, settings, self._compute, self._records)
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -158,3 +150,10 @@ class Learner:
                         values[name] = torch.empty_like(parameter).copy_(value)
         if state["scaler"]:
             self._scaler.load_state_dict(state["scaler"])
+
+
+def _losses(detector: Detector, compute: Compute, host_batch: HostBatch) -> Losses:
+    batch = host_batch.to(compute.device)
+    with compute.autocast():
+        losses: Losses = detector(batch)
+    return losses

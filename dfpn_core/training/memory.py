@@ -18,7 +18,8 @@ _USABLE_SHARE = 0.8  # The rest is for fuller images, validation and the allocat
 
 def largest_pass(most: int, recipe: Recipe, data: TrainingData, compute: Compute) -> int:
     """The most images, halving from `most`, that a throwaway learner can take at once."""
-    while not _fits(recipe.model_copy(update={"batch": most, "batch_growth": 1}), data, compute):
+    plain = {"batch_growth": 1, "compile": "never"}
+    while not _fits(recipe.model_copy(update=plain | {"batch": most}), data, compute):
         if most == 1:
             raise UserError(
                 "One image does not fit in the GPU's memory. Use a smaller model or input."

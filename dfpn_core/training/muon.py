@@ -5,12 +5,14 @@ torch's own takes only two-dimensional weights, and takes them one at a time.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from dfpn_core.torch_internals import each
+from dfpn_core.training.cuda_graphs import RecordedTasks, in_turn
 
 _MOMENTUM = 0.95
 # Five rounds of this Newton-Schulz polynomial bring every singular value near 1.
@@ -20,8 +22,14 @@ _ADAMW_RMS = 0.2  # Updates are scaled to it, so that AdamW's rates and decays c
 
 class Muon(torch.optim.Optimizer):
     def __init__(
-        self, weights: Iterable[Tensor], rate: float, weight_decay: float, dtype: torch.dtype
+        self,
+        weights: Iterable[Tensor],
+        rate: float,
+        weight_decay: float,
+        dtype: torch.dtype,
+        recorded: bool = False,
     ) -> None:
+        """If it is `recorded` as a CUDA graph, gradients and state must stay where they are."""
         by_shape = defaultdict(list)
         for weight in weights:
             by_shape[weight.shape].append(weight)
@@ -29,22 +37,28 @@ class Muon(torch.optim.Optimizer):
             [{"params": alike} for alike in by_shape.values()],
             {"lr": rate, "weight_decay": weight_decay},
         )
-        self._dtype = dtype
+        self._dtype, self._run = dtype, RecordedTasks() if recorded else in_turn
+        # A number would be fixed in the graph.
+        self._rate = self.param_groups[0]["params"][0].new_zeros(())
 
     @torch.no_grad()
     def step(self, closure: Callable[[], float] | None = None) -> Any:
-        for group in self.param_groups:
-            # With the input channels last, a kernel is a matrix as it lies in memory.
-            weights = [weight.movedim(1, -1) for weight in group["params"]]
-            gradients = torch.stack([w.grad.movedim(1, -1).flatten(1) for w in group["params"]])
-            state = self.state[group["params"][0]]
-            if not state:
-                state["momenta"] = torch.zeros_like(gradients)
-            momenta = state["momenta"].lerp_(gradients, 1 - _MOMENTUM)
-            updates = orthogonalised(gradients.lerp_(momenta, _MOMENTUM).to(self._dtype)).float()
-            size = group["lr"] * _ADAMW_RMS * max(updates.shape[1:]) ** 0.5
-            each("mul_", weights, 1 - group["lr"] * group["weight_decay"])
-            each("add_", weights, list(updates.reshape(-1, *weights[0].shape)), alpha=-size)
+        self._rate.fill_(self.param_groups[0]["lr"])
+        self._run([partial(self._update, group) for group in self.param_groups])
+
+    def _update(self, group: dict[str, Any]) -> None:
+        # With the input channels last, a kernel is a matrix as it lies in memory.
+        weights = [weight.movedim(1, -1) for weight in group["params"]]
+        gradients = torch.stack([w.grad.movedim(1, -1).flatten(1) for w in group["params"]])
+        state = self.state[group["params"][0]]
+        if not state:
+            state["momenta"] = torch.zeros_like(gradients)
+        momenta = state["momenta"].lerp_(gradients, 1 - _MOMENTUM)
+        directions = orthogonalised(gradients.lerp_(momenta, _MOMENTUM).to(self._dtype))
+        size = self._rate * (_ADAMW_RMS * max(directions.shape[1:]) ** 0.5)
+        updates = gradients.copy_(directions).mul_(size)
+        each("mul_", weights, 1 - self._rate * group["weight_decay"])
+        each("sub_", weights, list(updates.view(-1, *weights[0].shape)))
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:

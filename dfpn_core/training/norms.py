@@ -27,6 +27,10 @@ def fit_norms(network: nn.Module, recipe: Recipe, team: Team) -> None:
             network.set_submodule(name, _TeamNorm(norm, team, has_images))
 
 
+def has_team_norms(network: nn.Module) -> bool:
+    return any(isinstance(module, _TeamNorm) for module in network.modules())
+
+
 class _Replacement(nn.BatchNorm2d):
     """It has a batch norm's weights and keys, so a checkpoint suits any team."""
 

@@ -8,7 +8,7 @@ from dfpn_core.data.dataset import Dataset
 from dfpn_core.device import Compute
 from dfpn_core.location import CacheSpace
 from dfpn_core.models.folder import ModelFolder
-from dfpn_core.training.compiling import compile_mode, forget_other_networks
+from dfpn_core.training.compiling import forget_other_networks, is_compiled
 from dfpn_core.training.job import TrainingJob
 from dfpn_core.training.learner import Learner
 from dfpn_core.training.memory import largest_pass
@@ -32,7 +32,7 @@ class Setup:
         job, recipe = self._job, self.recipe.model_copy(update={"micro_batch": self._micro_batch})
         detector = starting_detector(recipe, self.data.dataset.classes, self.start, job.start_names)
         learner = Learner(detector, recipe, self.compute, self.team)
-        if may_compile and (mode := compile_mode(recipe, self.compute, self.steps, job.minutes)):
+        if may_compile and is_compiled(recipe, self.compute, self.steps, job.minutes):
             shapes = (
                 recipe.input,
                 recipe.global_batch,
@@ -40,7 +40,7 @@ class Setup:
                 self.data.dataset.classes,
             )
             forget_other_networks(recipe.model, recipe.precision, *shapes)
-            learner.compile(mode)
+            detector.compile_network()
         return learner
 
     @cached_property

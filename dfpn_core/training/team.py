@@ -36,8 +36,10 @@ class Team:
         return self.rank == 0
 
     def sum(self, tensor: Tensor) -> Tensor:
+        return self.sum_in_place(tensor.clone()) if self.size > 1 else tensor
+
+    def sum_in_place(self, tensor: Tensor) -> Tensor:
         if self.size > 1:
-            tensor = tensor.clone()
             distributed.all_reduce(tensor, group=self.group)
         return tensor
 

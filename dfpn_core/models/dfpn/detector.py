@@ -71,8 +71,9 @@ class DFPN(Detector):
         levels = zip(self.heads, locs, semantics, strict=True)
         return decode([head(loc, cls) for head, loc, cls in levels])
 
-    def compile_network(self, mode: str) -> None:
-        self._training_cells = torch.compile(DFPN.predict_cells, mode=mode, fullgraph=True)
+    def compile_network(self) -> None:
+        """The losses stay eager: their shapes follow the boxes, and they are little of the work."""
+        self._training_cells = torch.compile(DFPN.predict_cells, fullgraph=True)
 
     def forward(self, batch: Batch) -> Losses:
         return dfpn_losses(self._training_cells(self, batch.images), batch, self.settings)

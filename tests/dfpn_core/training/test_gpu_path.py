@@ -16,7 +16,7 @@ from dfpn_core.training.schedule import Timeline
 from dfpn_core.training.setup import Setup
 from dfpn_core.training.team import Team
 from tests.host_waits import host_waits
-from tests.tiny import CPU, TINY, TINY_DMFFPN, finish, learner_and_data, tiny_job
+from tests.tiny import CPU, TINY, TINY_DMFFPN, finish, learner_and_data, tiny_job, with_more_padding
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def graphs(monkeypatch):
         return graph.forward
 
     monkeypatch.setattr(
-        torch, "compile", lambda region, mode=None, **how: compile_(region, backend=keep, **how)
+        torch, "compile", lambda region, **how: compile_(region, backend=keep, **how)
     )
     forget_other_networks.cache_clear()
     return graphs
@@ -40,18 +40,7 @@ def test_the_network_is_traced_once_whatever_the_boxes_and_the_levels_weights(
     dataset, tmp_path, graphs, monkeypatch
 ):
     """Over a budget's warm-up, the run, its validations, and more trials than torch keeps."""
-    load = TrainingData.load
-
-    def with_more_padding(self, step, *arguments):
-        host = load(self, step, *arguments)
-        rows = dict.fromkeys(("boxes", "labels", "box_images"), 64 << step % 6)
-        rows |= dict.fromkeys(("ignored", "ignored_images"), 64 << step % 2)
-        longer = {
-            k: getattr(host.tensors, k)[torch.arange(n).clamp(max=63)] for k, n in rows.items()
-        }
-        return host._replace(tensors=host.tensors._replace(**longer))
-
-    monkeypatch.setattr(TrainingData, "load", with_more_padding)
+    monkeypatch.setattr(TrainingData, "load", with_more_padding(TrainingData.load, 6))
     finish(tiny_job(dataset, tmp_path / "run", "compile=always", minutes=0.01))
     for top in range(2, 12):
         own = "compile=always", f"level_supervision={{onset_epoch: 0, top: {top}}}"
