@@ -69,7 +69,7 @@ class _Recording:
             place.copy_(tensor, non_blocking=True)
         self._forward.replay()
         sums = self._sums.clone().requires_grad_()
-        sums.register_hook(self._add_gradient)  # type: ignore[no-untyped-call]
+        sums.register_hook(self._add_gradient)
         return Losses(dict(zip(self._names, sums, strict=True)), self._counts.clone())
 
     def _add_gradient(self, slopes: Tensor) -> None:
