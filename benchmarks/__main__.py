@@ -16,7 +16,7 @@ from dfpn_core.threads import usable_cores
 
 ON_VISDRONE = "training", "prediction", "scoring", "gate", "ingest", "commands"
 ON_ANY_DATA = "accuracy", "search", "ablation", "second_site", "workers", "verification"
-ON_ANY_DATA += "audit", "picking", "exports", "sharing", "tracking", "maps"
+ON_ANY_DATA += "audit", "picking", "exports", "sharing", "tracking", "maps", "peer_accuracy"
 PACKAGES = (
     "torch",
     "pycocotools",

@@ -27,12 +27,17 @@ def dfpn_n(arguments: Namespace, scratch: Path) -> None:
 def trained_figures(data: Path, scratch: Path, *options: object) -> tuple[str, tuple[float, ...]]:
     """One run of `dfpn-n`: its model, and its figures under the `HEADER`."""
     trained = dfpn(scratch / "home", "train", "--data", data, "--recipe=dfpn-n", *options)
-    model = "--model", trained.result["model"]
-    scores = dfpn(scratch / "home", "evaluate", "--data", data, *model, "--protocol=coco").result
+    model = trained.result["model"]
+    aps = coco_figures(data, scratch, "--model", model)
+    return model, (trained.result["steps"], trained.seconds, *aps)
+
+
+def coco_figures(data: Path, scratch: Path, *scored: object) -> list[float]:
+    """The last three of the `HEADER`."""
+    scores = dfpn(scratch / "home", "evaluate", "--data", data, *scored, "--protocol=coco").result
     objects, metrics = scores["objects"], scores["metrics"]
     common = [one["AP"] for name, one in scores["classes"].items() if objects[name] >= FEWEST_BOXES]
-    aps = metrics["AP"], metrics["AP50"], statistics.fmean(common)
-    return model[1], (trained.result["steps"], trained.seconds, *(100 * ap for ap in aps))
+    return [100 * ap for ap in (metrics["AP"], metrics["AP50"], statistics.fmean(common))]
 
 
 PARTS = (dfpn_n,)

@@ -81,6 +81,11 @@ def write_coco(file: Path, records: Sequence[Record], classes: Sequence[str]) ->
     return file
 
 
+def write_yolo_rows(file: Path, boxes: np.ndarray, labels: np.ndarray, size: Sequence[int]) -> None:
+    first, last = np.split((boxes / np.tile(size, 2)).clip(0, 1), 2, axis=1)
+    np.savetxt(file, np.column_stack([labels, (first + last) / 2, last - first]), "%g")
+
+
 def write_for_peers(folder: Path, dataset: Dataset) -> Path:
     """`images/SPLIT/`, with labels for Ultralytics and as `annotations/SPLIT.json`."""
     for split in "train", "val":
@@ -89,15 +94,8 @@ def write_for_peers(folder: Path, dataset: Dataset) -> Path:
             (folder / kind / split).mkdir(parents=True)
         for record in dataset.split(split):
             (folder / "images" / split / record.name).write_bytes(dataset.shards.read(record.image))
-            boxes = (record.labels.boxes / np.tile(record.image[1:3], 2)).clip(0, 1)
-            rows = np.column_stack(
-                [
-                    record.labels.classes,
-                    (boxes[:, :2] + boxes[:, 2:]) / 2,
-                    boxes[:, 2:] - boxes[:, :2],
-                ]
-            )
-            np.savetxt(folder / "labels" / split / f"{record.stem}.txt", rows, "%g")
+            file, labels = folder / "labels" / split / f"{record.stem}.txt", record.labels
+            write_yolo_rows(file, labels.boxes, labels.classes, record.image[1:3])
     settings = {
         "path": str(folder),
         "train": "images/train",

@@ -1,0 +1,105 @@
+"""What the same minutes buy from Ultralytics, set up for tiny objects and a CPU."""
+
+import json
+import os
+from argparse import Namespace
+from itertools import product
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+
+from benchmarks.accuracy import HEADER, coco_figures, trained_figures
+from benchmarks.inputs import ingested, write_yolo_rows
+from benchmarks.measure import apart, table
+from benchmarks.peer_training import keep_ultralytics_offline
+from dfpn_core.data.dataset import Dataset
+from dfpn_core.data.images import decode
+from dfpn_core.data.views.view import View
+
+TILE_PX, BATCH, EMPTY_SHARE = 160, 24, 0.05
+# An update every batch, little warm-up, and no augmentation that shrinks tiny objects further.
+SETTINGS = {"nbs": BATCH, "warmup_epochs": 0.5, "mosaic": 0, "scale": 0.2, "translate": 0.2}
+SETTINGS |= {"warmup_bias_lr": 0, "cache": "ram", "val": False, "deterministic": False}
+PEERS = {
+    "yolo11n": {"optimizer": "AdamW", "lr0": 0.003},
+    "yolo26n": {"optimizer": "MuSGD", "lr0": 0.01},
+}
+
+
+def write_tiles(folder: Path, dataset: Dataset) -> Path:
+    """The tiles of train that hold objects, and a few that do not."""
+    rng = np.random.default_rng(0)
+    for kind in "images", "labels":
+        (folder / kind).mkdir(parents=True)
+    for number, record in enumerate(dataset.split("train")):
+        pixels, (_, width, height, *_) = decode(dataset.read(record)), record.image
+        for x, y in product(_starts(width), _starts(height)):
+            view = View(np.ones(2), -np.array([x, y], float), TILE_PX, TILE_PX)
+            boxes, labels, _ = view.targets(record.labels)
+            if len(boxes) or rng.random() < EMPTY_SHARE:
+                name, tile = f"{number}-{x}-{y}", pixels[y : y + TILE_PX, x : x + TILE_PX, ::-1]
+                cv2.imwrite(str(folder / f"images/{name}.png"), tile)
+                write_yolo_rows(folder / f"labels/{name}.txt", boxes, labels, tile.shape[1::-1])
+    (folder / "few.txt").write_text(str(next(folder.glob("images/*"))))  # It insists on a val.
+    data = {"path": str(folder), "train": "images", "val": "few.txt", "names": dataset.classes}
+    (folder / "data.yaml").write_text(json.dumps(data))
+    return folder / "data.yaml"
+
+
+def _starts(length: int) -> np.ndarray:
+    return np.linspace(0, max(0, length - TILE_PX), -(-length // TILE_PX), dtype=int)
+
+
+def peer_results(name: str, settings: dict, tiles: Path, dataset: Dataset, folder: Path) -> int:
+    """Trains, and writes its boxes on val's whole images to `found.json`. Returns its steps."""
+    folder.mkdir()
+    keep_ultralytics_offline(folder)
+    from ultralytics import YOLO
+
+    model, steps, rows = YOLO(f"{name}.yaml"), [], []
+    model.add_callback("on_train_start", lambda _: torch.set_num_threads(1))
+    model.add_callback("on_train_batch_end", steps.append)
+    sizes = {"imgsz": TILE_PX, "batch": BATCH}
+    model.train(data=tiles, project=folder, pretrained=False, plots=False, **sizes, **settings)
+    model = YOLO(model.trainer.last)
+    for record in dataset.split("val"):
+        pixels = decode(dataset.read(record))[..., ::-1].copy()
+        (found,) = model.predict(pixels, imgsz=pixels.shape[:2], conf=0.001, verbose=False)
+        rows += [
+            {
+                "image_id": record.stem,
+                "file_name": record.name,
+                "category_id": dataset.class_ids[int(label)],
+                "category_name": dataset.classes[int(label)],
+                "bbox": [x1, y1, x2 - x1, y2 - y1],
+                "score": score,
+            }
+            for x1, y1, x2, y2, score, label in found.boxes.data.tolist()
+        ]
+    (folder / "found.json").write_text(json.dumps(rows))
+    return len(steps)
+
+
+def one_thread(arguments: Namespace, scratch: Path) -> None:
+    """Each from scratch for `--minutes` on one thread, then val under `coco`."""
+    os.environ["OMP_NUM_THREADS"] = "1"
+    data, minutes = arguments.data, arguments.minutes
+    dataset = ingested(data, scratch / "store")
+    tiles = write_tiles(scratch / "tiles", dataset)
+
+    def rows():
+        for precision in "bf16", "fp32":  # On a CPU the peers have only the second.
+            options = f"--minutes={minutes}", f"--set=precision={precision}"
+            steps, _, *aps = trained_figures(data, scratch, *options)[1]
+            yield f"dfpn-n in {precision}", steps, *aps
+        for name, own in PEERS.items():
+            settings, folder = SETTINGS | own | {"time": minutes / 60}, scratch / name
+            steps = apart(peer_results, name, settings, tiles, dataset, folder)
+            yield name, steps, *coco_figures(data, scratch, "--detections", folder / "found.json")
+
+    table(["Trainer", HEADER[0], *HEADER[2:]], rows())
+
+
+PARTS = (one_thread,)
