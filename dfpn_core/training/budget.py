@@ -51,10 +51,11 @@ def _time_step(seconds: float, setup: Setup, learner: Learner) -> float:
 
 
 def _time_validation(learner: Learner, validator: Validator, team: Team) -> float:
-    sample = validator.records[:: max(1, len(validator.records) // (_TIMED_IMAGES * team.size))]
+    at_once = team.size * validator.lanes
+    sample = validator.records[:: max(1, len(validator.records) // (_TIMED_IMAGES * at_once))]
     if not sample:
         return 0.0
-    validator.detect(learner.detector, sample[: team.size])  # Builds the kernels.
+    validator.detect(learner.detector, sample[:at_once])  # Builds the kernels.
     start = time.monotonic()
     validator.detect(learner.detector, sample)
     return (
