@@ -30,6 +30,7 @@ STAGES = {
     "prediction": 90,
     "accuracy": 120,
     "dfpn_training_searched": 60,
+    "dfpn_training_replayed": 60,
     "dfpn_training_compiled": 300,
     "tests_compiled": 300,
 }

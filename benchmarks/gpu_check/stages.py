@@ -79,6 +79,10 @@ def dfpn_training_searched(scratch: Path) -> dict:
     return dfpn_training(scratch) if ON_GPU else _NO_GPU
 
 
+def dfpn_training_replayed(scratch: Path) -> dict:
+    return _ours(scratch, *training.DFPN_M, "compile=cuda_graphs") if ON_GPU else _NO_GPU
+
+
 def dfpn_training_compiled(scratch: Path) -> dict:
     return _ours(scratch, *training.DFPN_M, "compile=always") if ON_GPU else _NO_GPU
 

@@ -49,12 +49,12 @@ class Learner:
         fit_norms(detector, recipe, team)
         self.detector = compute.place(detector).train()
         self._gradient = flat_gradient(detector)
-        self._records = compute.device.type == "cuda" and recipe.compile != "never"
+        self._records = compute.device.type == "cuda" and recipe.compile == "cuda_graphs"
         self._forward: Forward = partial(_losses, compute, detector)
         self._lanes = lane_count(recipe, compute, team)
         if self._lanes > 1:
             self._forward = SplitPasses(partial(_losses, compute), detector, self._lanes)
-        if self._records and recipe.model.compiles and not has_team_norms(detector):
+        if self._records and not has_team_norms(detector):
             learnt = [parameter for parameter in detector.parameters() if parameter.requires_grad]
             self._forward = RecordedPasses(self._forward, learnt)
         self._optimisers = self._new_optimisers()

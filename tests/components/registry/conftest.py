@@ -32,8 +32,8 @@ def trained(scenes, model, tmp_path_factory):
             name: dfpn.train(data, "dfpn-n", overrides=[*settings, *own, f"name={name}"])
             for name, settings in {
                 "untrained": [*TINY, "steps=2"],
-                "weak": barely_from(model),
-                "strong": [*TINY, "steps=50", f"start={model.path}", "precision=fp32"],
+                "weak": [*barely_from(model), "detection.max_detections=4"],  # A scene has more.
+                "strong": [*barely_from(model), "steps=20", "precision=fp32"],
             }.items()
         }
 

@@ -31,7 +31,7 @@ def test_a_registrys_life(fleet, call, unproved, tmp_path):
     run = MlflowClient().get_run(strong.mlflow_run).data
     assert (run.params["batch"], run.params["data_version"]) == ("8", steps.data.version)
     assert run.metrics["coco/AP"] == strong.scores["coco"].metrics["AP"]
-    assert len(MlflowClient().get_metric_history(strong.mlflow_run, "loss")) == 90
+    assert len(MlflowClient().get_metric_history(strong.mlflow_run, "loss")) == 20
 
     page = steps.report(verdict).report.read_bytes().decode()
     assert page.index(verdict.reason) < page.index("<table")

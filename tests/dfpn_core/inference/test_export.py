@@ -109,10 +109,14 @@ def test_a_narrow_export_of_one_size_is_scored_as_evaluate_scores_it(
 
 
 def test_an_export_that_loses_much_is_not_written(model, dataset, tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        export, "_examples", lambda *_: [{"image": np.zeros((1, 128, 128, 3), np.uint8)}]
-    )
-    wanted = export.Exported(file=tmp_path / "a.onnx", nms=False, precision="int8", size=(128, 128))
+    def blinded(graph):
+        stem = next(node.input[1] for node in graph.graph.node if node.op_type == "Conv")
+        (kernel,) = (one for one in graph.graph.initializer if one.name == stem)
+        kernel.raw_data = bytes(len(kernel.raw_data))
+        return graph
+
+    monkeypatch.setattr(export.narrowing, "to_fp16", blinded)
+    wanted = export.Exported(file=tmp_path / "a.onnx", nms=False, precision="fp16", size=(128, 128))
     with pytest.raises(UserError, match="AP on val"):
         export.export_onnx(model, wanted, dataset)
     assert not list(tmp_path.glob("*.onnx"))
