@@ -50,6 +50,7 @@ def main() -> None:
     images = 2048 if torch.cuda.is_available() else 128
     parser.add_argument("--images", type=int, default=images, help="in a timed epoch")
     parser.add_argument("--minutes", type=float, default=10, help="of each run for accuracy")
+    parser.add_argument("--steps", type=int, default=1750, help="of ablation and unseen sites")
     parser.add_argument("--model", type=Path, help="for exports, maps and tracking.panned")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--trials", type=int, help="in each cell of gate.small_sets")

@@ -15,24 +15,16 @@ VARIANTS = {
     # Four fifths into the run, as in the paper.
     "SCAM and level supervision": ["level_supervision.onset_epoch=16"],
 }
-COMMON = [
-    "steps=1000",
-    "batch=16",
-    "model.box_head=direct",
-    "model.box_loss=giou",
-    "input.min_size_px=192",
-    "input.zoom=[0.7, 1.4]",
-    "optimiser={kind: adamw, rate: 0.003, weight_decay: 0.05}",
-    "validation={protocol: coco, keep: last, every_epochs: 20}",
-]
+VALIDATION = "validation={protocol: coco, keep: last, every_epochs: 20}"
 METRICS = "AP", "AP50", "AP75"
 
 
 def scam_and_supervision(arguments: Namespace, scratch: Path) -> None:
-    """dfpn-n under AdamW for 1,000 steps, on one thread: mean and deviation over the seeds."""
+    """dfpn-n for `--steps`, on one thread: mean and deviation over the seeds."""
 
     def train(variant: list[str], seed: int) -> Metrics:
-        options = (f"--set={override}" for override in [*COMMON, *variant, f"seed={seed}"])
+        overrides = VALIDATION, *variant, f"steps={arguments.steps}", f"seed={seed}"
+        options = (f"--set={override}" for override in overrides)
         home = scratch / f"home{seed}"
         return dfpn(
             home,

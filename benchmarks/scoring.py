@@ -58,7 +58,7 @@ def files_to_figures(arguments: Namespace, scratch: Path) -> None:
         large, _ = _write(val, 10, scratch / "ten")
         yield (
             "dfpn, coco, ten times the images",
-            apart(_ours, large, scratch / "ten/coco.json", "coco", 1)[0],
+            apart(_ours, large, scratch / "ten/coco.json", "coco")[0],
             "",
             "",
         )
@@ -75,7 +75,7 @@ def _write(val: Dataset, copies: int, folder: Path) -> tuple[Location, list]:
     return dataset.location, found
 
 
-def _ours(index: Location, results: Path, protocol: str, repeats: int = 3) -> tuple[float, str]:
+def _ours(index: Location, results: Path, protocol: str) -> tuple[float, str]:
     aps = []
     keep_freed_memory()  # As the command does.
 
@@ -84,7 +84,7 @@ def _ours(index: Location, results: Path, protocol: str, repeats: int = 3) -> tu
         found = read_detections(results, dataset, dataset.records)
         aps.append(score(dataset.records, found, dataset.classes, protocol).metrics["AP"])
 
-    return seconds(work, repeats), f"{aps[0]:.6f}"
+    return seconds(work, 3), f"{aps[0]:.6f}"
 
 
 def _peer(name: str, truth: Path, results: Path) -> tuple[float, str]:

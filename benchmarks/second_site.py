@@ -1,7 +1,8 @@
-"""Ways to add a site. Of the folders in the data, the first is new and the next old."""
+"""New sites, which are the folders in the data."""
 
 import statistics
 from argparse import Namespace
+from itertools import product, starmap
 from pathlib import Path
 
 from benchmarks.measure import dfpn, table
@@ -10,7 +11,10 @@ _STEPS = 250
 
 
 def ways(arguments: Namespace, scratch: Path) -> None:
-    """dfpn-n for 250 steps on the old site, then as many again. AP on test, a mean over seeds."""
+    """dfpn-n for 250 steps on the old site, then as many again. AP on test, a mean over seeds.
+
+    The first folder is the new site, and the next the old.
+    """
     new, old = sorted(one for one in arguments.data.iterdir() if one.is_dir())[:2]
 
     def train(seed: int, sites: list[Path], *settings: str) -> str:
@@ -47,4 +51,21 @@ def ways(arguments: Namespace, scratch: Path) -> None:
     table(["Model", old.name, new.name], rows())
 
 
-PARTS = (ways,)
+def unseen(arguments: Namespace, scratch: Path) -> None:
+    """dfpn-n for `--steps` on all sites but one, and `coco` AP on each site's test."""
+    sites = sorted(one for one in arguments.data.iterdir() if one.is_dir())
+    every = [f"--data={site}" for site in sites]
+
+    def row(left_out: Path, seed: int) -> tuple[object, ...]:
+        others = (option for option in every if option != f"--data={left_out}")
+        settings = "--recipe=dfpn-n", f"--set=steps={arguments.steps}", f"--set=seed={seed}"
+        model = dfpn(scratch, "train", *others, *settings).result["model"]
+        scored = *every, "--split=test", "--protocol=coco", f"--model={model}"
+        scores = dfpn(scratch, "evaluate", *scored).result["sources"]
+        return left_out.name, seed, *(100 * scores[site.name]["AP"] for site in sites)
+
+    runs = product(sites, range(arguments.seeds))
+    table(["Left out", "Seed", *(site.name for site in sites)], starmap(row, runs))
+
+
+PARTS = ways, unseen
