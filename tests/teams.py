@@ -36,10 +36,11 @@ def _member(rank, size, folder, work, arguments, backend):
     distributed.destroy_process_group()
 
 
-def gradients(team, folder, index, batch=8, steps=1, *changes):
+def gradients(team, folder, index, batch=8, steps=1, how="never", *changes):
     found, torch.backends.cudnn.allow_tf32 = {}, False
     for name, settings in RECIPES.items():
         recipe = load_recipe(name, [*settings, "precision=fp32", f"batch={batch}", *changes])
+        recipe = recipe.model_copy(update={"compile": how}) if recipe.model.compiles else recipe
         torch.manual_seed(0)
         learner = Learner(build_detector(recipe.model, 3), recipe, Compute.choose("fp32"), team)
         (passes,) = learner.feed(

@@ -22,7 +22,7 @@ def rank(dataset: Dataset, runs: Sequence[tuple[Point, Trial, Report]]) -> Ranki
     results = [_result(name, *run) for name, run in zip(names, runs, strict=True)]
     records, val, bootstrap = selection_images(dataset), dataset.split("val"), None
     for result in results:
-        if result.model:
+        if result.model and records:
             found = load_detections(val_detections_of(result.model), dataset.classes)
             matches = match_under(
                 "aerial", records, detections_on(records, val, found), dataset.classes

@@ -78,12 +78,13 @@ class SplitPasses:
         ]
 
     def __call__(self, batch: HostBatch) -> Losses:
-        cuts = np.linspace(0, len(batch.colour_changes), self._lanes + 1, dtype=int).tolist()
+        crops = len(batch.colour_changes)
+        cuts = np.linspace(0, crops, min(self._lanes, crops) + 1, dtype=int).tolist()
         parts = in_lanes(
             self._lanes,
             (
                 functools.partial(self._forward, detector, batch.part(*ends))
-                for detector, ends in zip(self._detectors, pairwise(cuts), strict=True)
+                for detector, ends in zip(self._detectors, pairwise(cuts), strict=False)
             ),
         )
         own_sums = [torch.stack(list(part.sums.values())) for part in parts]

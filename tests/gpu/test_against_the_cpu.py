@@ -70,7 +70,7 @@ def test_a_step_seldom_waits_for_the_gpu(dataset, tmp_path, recipe, settings, mo
         dataset, tmp_path, Compute.choose("bf16"), *settings, recipe=recipe
     )
     (passes,) = learner.feed(data, [0])
-    for step in range(2):  # To choose the kernels, and to record them.
+    for step in range(2):  # To choose the kernels.
         learner.step(step, timeline, passes)
     torch.cuda.set_sync_debug_mode("warn")
     try:
@@ -102,7 +102,7 @@ def test_a_model_from_the_gpu_finds_the_same_on_the_cpu(
 def test_two_workers_give_one_workers_gradient(dataset, tmp_path, batch):
     """On two GPUs if there are two."""
     backend = "nccl" if torch.cuda.device_count() > 1 else "gloo"
-    case = dataset.location, batch, 3, "micro_batch=8", "optimiser.rate=1.0e-12"
+    case = dataset.location, batch, 3, "cuda_graphs", "micro_batch=8", "optimiser.rate=1.0e-12"
     alone = gradients(Team(), tmp_path, *case)
     for together in on_team(2, tmp_path, gradients, *case, backend=backend):
         assert_same_gradients(together, {name: alone[name] for name in RECIPES}, within=0.02)

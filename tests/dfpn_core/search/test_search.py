@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import pytest
 
 from dfpn_core.errors import UserError
 from dfpn_core.location import CacheSpace, Location
 from dfpn_core.recipes import load_recipe
+from dfpn_core.search.ranking import rank
 from dfpn_core.search.space import Space
 from dfpn_core.search.trial import Trial, train_trial
 from dfpn_core.training.team import Team
@@ -39,6 +42,13 @@ def test_a_forked_trial_trains_only_its_tail_and_equals_a_run_from_scratch(
         scratch.weights_file.read_bytes()
         != (control.job.model_folder / "model.safetensors").read_bytes()
     )
+
+
+def test_the_control_wins_where_no_image_is_left_to_choose_on(dataset, tmp_path):
+    judged = replace(dataset, records=tuple(replace(r, judges=True) for r in dataset.records))
+    control, _ = run(dataset, tmp_path, "control")
+    ranking = rank(judged, [({}, control, control.end())] * 2)
+    assert ranking.reason.startswith("The control wins: 0 images cannot tell a gain from luck")
 
 
 def test_trials_share_a_trunk_only_if_their_other_settings_are_equal(dataset, tmp_path):

@@ -7,10 +7,12 @@ import torch
 
 from dfpn_core.data.batches import TrainingData
 from dfpn_core.data.dataset import Dataset
+from dfpn_core.device import Compute
 from dfpn_core.location import CacheSpace, Location
 from dfpn_core.models.build import load_detector
 from dfpn_core.recipes import load_recipe
-from dfpn_core.training.lanes import lane_count
+from dfpn_core.training.lanes import in_lanes, lane_count
+from dfpn_core.training.learner import Pass
 from dfpn_core.training.team import Team
 from dfpn_core.training.validation import Validator
 from tests.tiny import CPU, TINY, finish, learner_and_data, steps_of, tiny_job
@@ -48,9 +50,30 @@ def test_two_lanes_give_the_gradient_of_two_passes_in_turn(dataset, tmp_path):
         figures = learner.step(0, timeline, *learner.feed(data, [0]))
         gradient = torch.cat([one.grad.flatten() for one in learner.detector.parameters()])
         found.append((figures["loss"], gradient))
-    for in_lanes, in_turn in zip(*found, strict=True):
-        assert (in_lanes - in_turn).norm() < 1e-3 * in_turn.norm()
+    for split, in_turn in zip(*found, strict=True):
+        assert (split - in_turn).norm() < 1e-3 * in_turn.norm()
     assert torch.get_num_threads() == 2
+
+
+def test_lanes_take_a_pass_of_one_crop(dataset, tmp_path):
+    learner, data, timeline = learner_and_data(dataset, tmp_path, CPU, *TINY, "batch=16")
+    assert learner.step(0, timeline, [Pass(data.load(0, [0]))])["loss"].isfinite()
+
+
+def test_one_lanes_rounding_does_not_follow_when_another_ends():
+    compute, layer = Compute(torch.device("cpu"), torch.bfloat16), torch.nn.Linear(8, 8)
+    inputs, gradients = torch.randn(2, 3, 8, generator=torch.Generator().manual_seed(0)), []
+
+    def another_lane():
+        with compute.autocast():
+            pass
+
+    for between in [], [another_lane]:
+        with compute.autocast():
+            first = layer(inputs[0]).sum()
+            in_lanes(2, between)
+            gradients += torch.autograd.grad(first + layer(inputs[1]).sum(), layer.weight)
+    assert torch.equal(*gradients)
 
 
 def test_a_run_in_lanes_resumes_bit_for_bit(dataset, tmp_path):
