@@ -117,28 +117,23 @@ def test_pytorch_onnx_and_mlflow_score_alike(trained, tmp_path):
     assert np.ptp(aps) < 0.002
 
 
-def test_a_mosaic_in_tiles_scores_as_its_images_do(trained):
+def test_a_mosaic_scores_in_tiles_as_it_does_whole(trained):
+    """Not as its images do alone: there an object is cut by an edge, and here by a neighbour."""
     _, folder, dataset = trained
-    val, columns, predictor = dataset.split("val")[:289], 17, dfpn_core.load(folder)
-    pitch = np.array([640, 512])
-    pixels = [decode(dataset.shards.read(r.image)) for r in val]
-    mosaic, corners = Image.new("RGB", tuple(columns * pitch)), []
-    for number, image in enumerate(pixels):
-        corners.append(pitch * divmod(number, columns)[::-1])
-        mosaic.paste(Image.fromarray(image), tuple(corners[-1]))
-    (whole,) = predictor.predict(mosaic, min_score=0.001)
-    cells = ((whole.boxes[:, :2] + whole.boxes[:, 2:]) // 2 // pitch).astype(int) @ (1, columns)
-    parts = [whole[cells == number] for number in range(len(val))]
-    # A box ends at its image's edge, as the labels do.
-    tiled = [
-        Detections(
-            (p.boxes - np.tile(c, 2)).clip(0, np.tile(pitch, 2)), p.scores, p.labels, p.classes
-        )
-        for p, c in zip(parts, corners, strict=True)
-    ]
-    aps = [
-        score(val, found, dataset.classes, "coco").metrics["AP"]
-        for found in (predictor.predict(pixels, 0.001), tiled)
-    ]
-    print(f"\n{mosaic.size}: alone, tiled", aps)
+    val, predictor, pitch = dataset.split("val"), dfpn_core.load(folder), np.array([640, 512])
+    corners = [pitch * divmod(number, 5)[::-1] for number in range(25)]
+    found = {False: [], True: []}
+    for first in range(0, len(val), len(corners)):
+        mosaic, placed = Image.new("RGB", tuple(5 * pitch)), corners[: len(val) - first]
+        for record, corner in zip(val[first:], placed, strict=False):
+            mosaic.paste(Image.fromarray(decode(dataset.read(record))), tuple(corner))
+        for tile, images in found.items():
+            (whole,) = predictor.predict(mosaic, min_score=0.001, tile=tile)
+            centres = (whole.boxes[:, :2] + whole.boxes[:, 2:]) / 2
+            for corner in placed:
+                own = whole[(centres // pitch * pitch == corner).all(axis=1)]
+                boxes = (own.boxes - np.tile(corner, 2)).clip(0, np.tile(pitch, 2))
+                images.append(Detections(boxes, own.scores, own.labels, own.classes))
+    aps = [score(val, images, dataset.classes, "coco").metrics["AP"] for images in found.values()]
+    print("\nwhole, tiled", aps)
     assert abs(aps[0] - aps[1]) < 0.01

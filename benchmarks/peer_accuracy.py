@@ -17,6 +17,7 @@ from benchmarks.peer_training import keep_ultralytics_offline
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.images import decode
 from dfpn_core.data.views.view import View
+from dfpn_core.device import Compute
 
 TILE_PX, BATCH, EMPTY_SHARE = 160, 24, 0.05
 # An update every batch, little warm-up, and no augmentation that shrinks tiny objects further.
@@ -90,7 +91,8 @@ def one_thread(arguments: Namespace, scratch: Path) -> None:
     tiles = write_tiles(scratch / "tiles", dataset)
 
     def rows():
-        for precision in "bf16", "fp32":  # On a CPU the peers have only the second.
+        has_bf16 = Compute.choose().dtype == torch.bfloat16
+        for precision in ["bf16"] * has_bf16 + ["fp32"]:  # On a CPU the peers have only fp32.
             options = f"--minutes={minutes}", f"--set=precision={precision}"
             steps, _, *aps = trained_figures(data, scratch, *options)[1]
             yield f"dfpn-n in {precision}", steps, *aps
