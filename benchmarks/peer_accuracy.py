@@ -18,6 +18,7 @@ from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.images import decode
 from dfpn_core.data.views.view import View
 from dfpn_core.device import Compute
+from dfpn_core.location import Location
 
 TILE_PX, BATCH, EMPTY_SHARE = 160, 24, 0.05
 # An update every batch, little warm-up, and no augmentation that shrinks tiny objects further.
@@ -53,13 +54,15 @@ def _starts(length: int) -> np.ndarray:
     return np.linspace(0, max(0, length - TILE_PX), -(-length // TILE_PX), dtype=int)
 
 
-def peer_results(name: str, settings: dict, tiles: Path, dataset: Dataset, folder: Path) -> int:
+def peer_results(name: str, settings: dict, tiles: Path, index: Location, folder: Path) -> int:
     """Trains, and writes its boxes on val's whole images to `found.json`. Returns its steps."""
     folder.mkdir()
     keep_ultralytics_offline(folder)
+    from ultralytics import SETTINGS as LOGGERS
     from ultralytics import YOLO
 
-    model, steps, rows = YOLO(f"{name}.yaml"), [], []
+    LOGGERS.update(mlflow=False, raytune=False)  # It would find ours, and spend time in them.
+    dataset, model, steps, rows = Dataset.open(index), YOLO(f"{name}.yaml"), [], []
     model.add_callback("on_train_start", lambda _: torch.set_num_threads(1))
     model.add_callback("on_train_batch_end", steps.append)
     sizes = {"imgsz": TILE_PX, "batch": BATCH}
@@ -98,7 +101,7 @@ def one_thread(arguments: Namespace, scratch: Path) -> None:
             yield f"dfpn-n in {precision}", steps, *aps
         for name, own in PEERS.items():
             settings, folder = SETTINGS | own | {"time": minutes / 60}, scratch / name
-            steps = apart(peer_results, name, settings, tiles, dataset, folder)
+            steps = apart(peer_results, name, settings, tiles, dataset.location, folder)
             yield name, steps, *coco_figures(data, scratch, "--detections", folder / "found.json")
 
     table(["Trainer", HEADER[0], *HEADER[2:]], rows())
