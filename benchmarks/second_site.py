@@ -53,7 +53,7 @@ def ways(arguments: Namespace, scratch: Path) -> None:
 
 
 def unseen(arguments: Namespace, scratch: Path) -> None:
-    """dfpn-n with a wide zoom for `--steps` on all sites but one, and `coco` AP on each site's test."""
+    """dfpn-n with a wide zoom for `--steps` on all sites but one; `coco` AP on each test."""
     sites = sorted(one for one in arguments.data.iterdir() if one.is_dir())
     every = [f"--data={site}" for site in sites]
 
