@@ -90,7 +90,7 @@ def test_the_light_install_is_small_and_gives_the_same_boxes(scenes, tmp_path):
     file, photo = dfpn.export(folder, tmp_path / "model.onnx"), scenes / "val/scene-val-0000.jpg"
     call(sys.executable, "-m", "venv", light := tmp_path / "light")
     empty_mb = megabytes(light)  # pip and setuptools.
-    address = f"git+{CHECKOUT.as_uri()}#subdirectory=light"
+    address = f"git+file://localhost{CHECKOUT}#subdirectory=light"  # Older pips insist on a host.
     call(light / "bin/pip", "install", "--quiet", address)
     size_mb = megabytes(light) - empty_mb
     print(f"The light install adds {size_mb} MB to an empty environment's {empty_mb}")

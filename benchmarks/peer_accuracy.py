@@ -24,10 +24,7 @@ TILE_PX, BATCH, EMPTY_SHARE = 160, 24, 0.05
 # An update every batch, little warm-up, and no augmentation that shrinks tiny objects further.
 SETTINGS = {"nbs": BATCH, "warmup_epochs": 0.5, "mosaic": 0, "scale": 0.2, "translate": 0.2}
 SETTINGS |= {"warmup_bias_lr": 0, "cache": "ram", "val": False, "deterministic": False}
-PEERS = {
-    "yolo11n": {"optimizer": "AdamW", "lr0": 0.003},
-    "yolo26n": {"optimizer": "MuSGD", "lr0": 0.01},
-}
+ADAMW, MUSGD = {"optimizer": "AdamW", "lr0": 0.003}, {"optimizer": "MuSGD", "lr0": 0.01}
 
 
 def write_tiles(folder: Path, dataset: Dataset) -> Path:
@@ -99,7 +96,8 @@ def one_thread(arguments: Namespace, scratch: Path) -> None:
             options = f"--minutes={minutes}", f"--set=precision={precision}"
             steps, _, *aps = trained_figures(data, scratch, *options)[1]
             yield f"dfpn-n in {precision}", steps, *aps
-        for name, own in PEERS.items():
+        # MuSGD computes in bf16, and takes seconds a step where that is emulated.
+        for name, own in ("yolo11n", ADAMW), ("yolo26n", MUSGD if has_bf16 else ADAMW):
             settings, folder = SETTINGS | own | {"time": minutes / 60}, scratch / name
             steps = apart(peer_results, name, settings, tiles, dataset.location, folder)
             yield name, steps, *coco_figures(data, scratch, "--detections", folder / "found.json")
