@@ -7,7 +7,7 @@ import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 from dfpn_core.errors import UserError
 
@@ -37,9 +37,11 @@ def request_of(
     from dfpn_components.request import Request
     from dfpn_core.recipes import load_recipe
 
-    if not (sources := [str(getattr(one, "uri", one)) for one in listed(data)]):
+    if not (sources := [as_text(getattr(one, "uri", one)) for one in listed(data)]):
         raise UserError("Give at least one source of labelled images.")
-    recipes = list(dict.fromkeys(map(str, listed(default_recipe() if recipe is None else recipe))))
+    recipes = list(
+        dict.fromkeys(map(as_text, listed(default_recipe() if recipe is None else recipe)))
+    )
     changes = as_assignments(overrides)
     if minutes is not None and not (isinstance(minutes, Real) and 0 < minutes < math.inf):
         raise UserError("--minutes must be a number above 0.")
@@ -79,13 +81,13 @@ def model_reference(model: Model) -> str:
     result = getattr(model, "challenger", model)
     if not isinstance(place := getattr(result, "model", result), str | os.PathLike):
         raise UserError(f"Give a model's address, or a result, and not a {type(model).__name__}.")
-    return str(place)
+    return as_text(place)
 
 
 def one_recipe(recipe: Place | None) -> str | None:
     if not isinstance(recipe, str | os.PathLike | None):
         raise UserError("Give one recipe's name or file. Only `run` takes several.")
-    return str(recipe) if recipe else None
+    return as_text(recipe) if recipe else None
 
 
 def default_recipe() -> str:
@@ -97,6 +99,12 @@ def default_recipe() -> str:
 def _plain(value: Any) -> Any:
     """NumPy's numbers, paths, and results that stand for a model."""
     return value.tolist() if hasattr(value, "tolist") else model_reference(value)
+
+
+def as_text(place: object) -> str:
+    """A path need not print as itself, and a location in S3 is no path."""
+    is_path = isinstance(place, os.PathLike) and not getattr(place, "is_remote", False)
+    return os.fspath(cast(Place, place)) if is_path else str(place)
 
 
 def listed(given: Any) -> list[Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from dfpn.arguments import Data, Model, Place, checked, listed, model_reference, request_of
+from dfpn.arguments import Data, Model, Place, as_text, checked, listed, model_reference, request_of
 from dfpn.light import needs_whole_install
 from dfpn.session import session
 from dfpn_core.errors import UserError
@@ -57,7 +57,7 @@ def label(
     options = checked(label.LabelOptions, out=Location.of(out), **given)
     with session(progress) as context:
         found = context.find_model(model_reference(model))
-        return label.label(context, found, list(map(str, listed(inputs))), options)
+        return label.label(context, found, list(map(as_text, listed(inputs))), options)
 
 
 @needs_whole_install

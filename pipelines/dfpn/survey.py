@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 from dfpn.api import load
-from dfpn.arguments import Model, Place, checked, listed
+from dfpn.arguments import Model, Place, as_text, checked, listed
 from dfpn.light import list_prefix, needing_the_survey_extra, reporting
 from dfpn_core.errors import UserError
 
@@ -54,7 +54,7 @@ def locate(
     )
     on_files, results = options.file_predictor(_predictor(model)), []
     with reporting("predict", progress) as (note, report):
-        require_stills(files := gathered(list(map(str, listed(inputs))), note, list_prefix))
+        require_stills(files := gathered(list(map(as_text, listed(inputs))), note, list_prefix))
         for result in on_files(files):
             if result.error:
                 raise UserError(result.error)
@@ -107,9 +107,9 @@ def track(
 
     if bool(model) == bool(detections) or (model and not video):
         raise UserError("Give a model and a video; or --detections, with or without their video.")
-    source = _predictor(model) if model else read_saved(Location.of(str(detections)))
+    source = _predictor(model) if model else read_saved(Location.of(as_text(detections)))
     with reporting("track", progress) as (_, report):
-        file = Location.of(video) if video else None
+        file = Location.of(as_text(video)) if video else None
         tracking = Tracking(
             source, file, every, min_score, fps, lambda n: report(0, 1, f"frame {n}")
         )
