@@ -28,6 +28,7 @@ def beside_a_busy_program(arguments: Namespace, scratch: Path) -> None:
         )
 
     ways = {"By default": (), "One thread": ("OMP_NUM_THREADS=1",)}
+    ways["OpenMP's own waiting"] = ("GOMP_SPINCOUNT=300000",)
     rate()  # Fills the cache.
     idle = [rate(*variables) for variables in ways.values()]
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:

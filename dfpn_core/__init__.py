@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 
 # ONNX Runtime reads this on import. Left alone, it reports to its maker and stores a device id.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+# torch's threads would spin for milliseconds, waiting for one whose core another program holds.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 
 # In AP: what a first model or a new class must reach, and how far a class may fall.
 DEFAULT_FLOOR = DEFAULT_MARGIN = 0.02

@@ -38,9 +38,7 @@ class Compute:
         return network
 
     def autocast(self) -> torch.autocast:
-        # All threads share its cache of cast weights, so with it their timing decides the rounding.
-        enabled = self.dtype != torch.float32
-        return torch.autocast(self.device.type, self.dtype, enabled, cache_enabled=False)
+        return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
 
     def synchronise(self) -> None:
         if self.device.type == "cuda":

@@ -52,22 +52,6 @@ class HostBatch(NamedTuple):
         changes = self.colour_changes.to(device, non_blocking=True)
         return batch._replace(images=recolour(batch.images, changes, self.colour.space))
 
-    def part(self, first: int, end: int) -> "HostBatch":
-        """Only these images. The others' boxes become padding."""
-        images, boxes, labels, box_images, ignored, ignored_images, undeclared, seeds = self.tensors
-        has_box, has_region = ((at >= first) & (at < end) for at in (box_images, ignored_images))
-        tensors = Batch(
-            images[first:end],
-            boxes * has_box[:, None],
-            labels.where(has_box, -1),
-            (box_images - first) * has_box,
-            ignored * has_region[:, None],
-            (ignored_images - first) * has_region,
-            undeclared[first:end],
-            seeds[first:end],
-        )
-        return HostBatch(tensors, self.colour_changes[first:end], self.colour)
-
 
 class TrainingData:
     def __init__(

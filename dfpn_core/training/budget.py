@@ -51,11 +51,10 @@ def _time_step(seconds: float, setup: Setup, learner: Learner) -> float:
 
 
 def _time_validation(learner: Learner, validator: Validator, team: Team) -> float:
-    at_once = team.size * validator.lanes
-    sample = validator.records[:: max(1, len(validator.records) // (_TIMED_IMAGES * at_once))]
+    sample = validator.records[:: max(1, len(validator.records) // (_TIMED_IMAGES * team.size))]
     if not sample:
         return 0.0
-    validator.detect(learner.detector, sample[:at_once])  # Builds the kernels.
+    validator.detect(learner.detector, sample[: team.size])  # Builds the kernels.
     start = time.monotonic()
     validator.detect(learner.detector, sample)
     return (

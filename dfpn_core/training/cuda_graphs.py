@@ -87,14 +87,18 @@ class RecordedTasks:
     def __call__(self, tasks: Sequence[Callable[[], None]]) -> None:
         if not self._is_warm:
             self._is_warm = True
-            for task in tasks:
-                task()
+            in_turn(tasks)
             return
         if self._graph is None:
             self._graph = torch.cuda.CUDAGraph()
             with _recording(self._graph):
                 _side_by_side(tasks)
         self._graph.replay()
+
+
+def in_turn(tasks: Sequence[Callable[[], None]]) -> None:
+    for task in tasks:
+        task()
 
 
 def _side_by_side(tasks: Sequence[Callable[[], None]]) -> None:

@@ -14,10 +14,9 @@ from dfpn_core.models.contract import Detector, Losses
 from dfpn_core.recipe import Recipe
 from dfpn_core.threads import map_ahead
 from dfpn_core.training.average import WeightAverage
-from dfpn_core.training.cuda_graphs import Forward, RecordedPasses, RecordedTasks
+from dfpn_core.training.cuda_graphs import Forward, RecordedPasses
 from dfpn_core.training.gradient import flat_gradient
 from dfpn_core.training.growth import scaled_optimiser
-from dfpn_core.training.lanes import SplitPasses, in_lanes, lane_count, single_threaded
 from dfpn_core.training.level_supervision import weighted_total
 from dfpn_core.training.norms import fit_norms, has_team_norms
 from dfpn_core.training.optimiser import build_optimisers
@@ -50,10 +49,7 @@ class Learner:
         self.detector = compute.place(detector).train()
         self._gradient = flat_gradient(detector)
         self._records = compute.device.type == "cuda" and recipe.compile == "cuda_graphs"
-        self._forward: Forward = partial(_losses, compute, detector)
-        self._lanes = lane_count(recipe, compute, team)
-        if self._lanes > 1:
-            self._forward = SplitPasses(partial(_losses, compute), detector, self._lanes)
+        self._forward: Forward = partial(_losses, detector, compute)
         if self._records and not has_team_norms(detector):
             learnt = [parameter for parameter in detector.parameters() if parameter.requires_grad]
             self._forward = RecordedPasses(self._forward, learnt)
@@ -72,7 +68,7 @@ class Learner:
             for passes in self.feed(data, steps)
             for one in passes
         )
-        with self._compute.autocast(), single_threaded(self._lanes):
+        with self._compute.autocast():
             return self._average.calibrated(batches)
 
     def feed(
@@ -92,10 +88,6 @@ class Learner:
 
     def step(self, step: int, timeline: Timeline, passes: Sequence[Pass]) -> dict[str, Tensor]:
         """Learn from one global batch. Returns, on the device, figures to average over workers."""
-        with single_threaded(self._lanes):
-            return self._step(step, timeline, passes)
-
-    def _step(self, step: int, timeline: Timeline, passes: Sequence[Pass]) -> dict[str, Tensor]:
         (seed,) = SeedSequence([self._recipe.seed, step]).generate_state(1)
         torch.manual_seed(int(seed))
         if timeline.restarts_optimiser(step):
@@ -133,8 +125,7 @@ class Learner:
 
     def _new_optimisers(self) -> list[torch.optim.Optimizer]:
         settings = scaled_optimiser(self._recipe)
-        run = RecordedTasks() if self._records else partial(in_lanes, self._lanes)
-        return build_optimisers(self.detector, settings, self._compute, run)
+        return build_optimisers(self.detector, settings, self._compute, self._records)
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -161,7 +152,7 @@ class Learner:
             self._scaler.load_state_dict(state["scaler"])
 
 
-def _losses(compute: Compute, detector: Detector, host_batch: HostBatch) -> Losses:
+def _losses(detector: Detector, compute: Compute, host_batch: HostBatch) -> Losses:
     batch = host_batch.to(compute.device)
     with compute.autocast():
         losses: Losses = detector(batch)

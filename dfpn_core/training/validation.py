@@ -1,22 +1,19 @@
 """Scoring the detector on `val` during training, with the images split among the workers."""
 
 import math
-from functools import partial
-from itertools import chain, pairwise
+from itertools import chain
 from typing import NamedTuple
 
 from dfpn_core.data.batches import TrainingData
 from dfpn_core.data.records import Record
 from dfpn_core.data.splits import selection_images
 from dfpn_core.detections import Detections
-from dfpn_core.device import Compute
 from dfpn_core.evaluation.protocols import common_ap, detections_on, score
 from dfpn_core.inference.predictor import Predictor
 from dfpn_core.inference.torch_network import TorchNetwork
 from dfpn_core.models.contract import Detector
 from dfpn_core.recipe import Recipe
 from dfpn_core.scores import Metrics
-from dfpn_core.training.lanes import in_lanes, lane_count, single_threaded
 from dfpn_core.training.team import Team
 
 # Predicting a pixel costs about a quarter of learning from one, so this is 5% of the work.
@@ -32,7 +29,6 @@ class Validation(NamedTuple):
 class Validator:
     def __init__(self, data: TrainingData, recipe: Recipe, team: Team) -> None:
         self._data, self._recipe, self._team = data, recipe, team
-        self.lanes = lane_count(recipe, Compute.choose(), team)
         self.records = data.dataset.split("val")
         sizes = (data.framing.resized(r.image.width, r.image.height) for r in self.records)
         steps = sum(map(math.prod, sizes)) / (recipe.global_batch * data.views.pixels_a_draw)
@@ -60,18 +56,8 @@ class Validator:
         for statistics in detector.buffers():  # Each worker's batch norm saw other images.
             team.copy_from_leader(statistics)
         classes, settings = data.dataset.classes, self._recipe.detection
-        with single_threaded(self.lanes):
-            network = TorchNetwork(detector, classes, self._recipe.precision)
+        network = TorchNetwork(detector, classes, self._recipe.precision)
         predictor = Predictor(network, classes, data.framing, settings, settings.min_score)
-
-        def found_in(part: list[Record]) -> list[Detections]:
-            return list(predictor.predict_for_scoring(data.dataset.read, part))
-
-        parts = _parts(_parts(records, team.size)[team.rank], self.lanes)
-        mine = in_lanes(self.lanes, (partial(found_in, part) for part in parts))
-        return list(chain.from_iterable(chain.from_iterable(team.gather(mine))))
-
-
-def _parts(records: list[Record], count: int) -> list[list[Record]]:
-    cuts = (len(records) * part // count for part in range(count + 1))
-    return [records[first:end] for first, end in pairwise(cuts)]
+        first, last = (len(records) * rank // team.size for rank in (team.rank, team.rank + 1))
+        mine = predictor.predict_for_scoring(data.dataset.read, records[first:last])
+        return list(chain.from_iterable(team.gather(list(mine))))

@@ -1,6 +1,7 @@
 """`import dfpn`."""
 
 import json
+import os
 import subprocess
 import sys
 import tomllib
@@ -12,6 +13,7 @@ from jupyter_client.manager import run_kernel
 from PIL import Image
 
 import dfpn
+from dfpn_core.inference.export import Exported
 from tests.homes import barely_from
 from tests.infra.documents import ROOT
 from tests.support import assert_same_boxes
@@ -56,6 +58,20 @@ def test_results_are_typed_and_feed_the_next_call(scenes, model, capsys):
 def test_a_mistake_raises_a_user_error(scenes, call, message):
     with pytest.raises(dfpn.UserError, match=message):
         call(scenes)
+
+
+def test_a_path_may_be_any_object_that_stands_for_one(exported, scenes):
+    assert dfpn.load(Exported(file=exported[1], nms=True)).classes == ("car", "person", "truck")
+    (entry,) = (one for one in os.scandir(scenes.parent) if one.name == scenes.name)
+    assert dfpn.ingest(entry).splits["train"].images == 24
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="torch has GNU's OpenMP on Linux")
+def test_torchs_threads_spin_only_briefly():
+    program = sys.executable, "-c", "import dfpn, torch"
+    shown = {"OMP_DISPLAY_ENV": "verbose"}
+    said = subprocess.run(program, env=shown, capture_output=True, text=True).stderr
+    assert "GOMP_SPINCOUNT = '1000'" in said
 
 
 def test_every_name_that_is_offered_has_a_docstring():

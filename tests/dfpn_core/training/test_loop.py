@@ -1,7 +1,6 @@
 import shutil
 import threading
 from contextlib import closing
-from functools import partial
 
 import numpy as np
 import pytest
@@ -19,7 +18,6 @@ from dfpn_core.recipes import load_recipe
 from dfpn_core.training.checkpoint import Checkpoints
 from dfpn_core.training.history import History
 from dfpn_core.training.job import run_key
-from dfpn_core.training.lanes import in_lanes
 from dfpn_core.training.learner import Learner
 from dfpn_core.training.muon import Muon
 from dfpn_core.training.schedule import Timeline
@@ -212,7 +210,7 @@ def test_muon_equals_torchs_own_on_kernels_laid_out_as_matrices():
     kernels = [torch.randn(32, 16, 3, 3).to(memory_format=torch.channels_last) for _ in range(2)]
     kernels.append(torch.randn(48, 16))
     matrices = [kernel.movedim(1, -1).flatten(1).clone() for kernel in kernels]
-    ours = Muon(kernels, 0.01, 0.1, torch.bfloat16, partial(in_lanes, 2))
+    ours = Muon(kernels, 0.01, 0.1, torch.bfloat16)
     theirs = torch.optim.Muon(matrices, 0.01, 0.1, adjust_lr_fn="match_rms_adamw")
     for _ in range(3):
         for kernel, matrix in zip(kernels, matrices, strict=True):
