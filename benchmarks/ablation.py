@@ -2,49 +2,46 @@
 
 import statistics
 from argparse import Namespace
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from benchmarks.accuracy import coco_figures
 from benchmarks.measure import dfpn, table
-from dfpn_core.scores import Metrics
-from dfpn_core.threads import usable_cores
 
-VARIANTS = {
-    "Baseline": ["model.scam=false"],
-    "SCAM": [],
-    # Four fifths into the run, as in the paper.
-    "SCAM and level supervision": ["level_supervision.onset_epoch=16"],
-}
+VARIANTS = "Without SCAM", "With SCAM", "And level supervision"
 VALIDATION = "validation={protocol: coco, keep: last, every_epochs: 20}"
-METRICS = "AP", "AP50", "AP75"
+SEARCH = "search={onset_shares: [0.6, 0.8], weights: [2, 3]}"
 
 
 def scam_and_supervision(arguments: Namespace, scratch: Path) -> None:
-    """dfpn-n for `--steps`, on one thread: mean and deviation over the seeds."""
+    """dfpn-n for `--steps`: the common classes' `coco` AP on `--split`.
 
-    def train(variant: list[str], seed: int) -> Metrics:
-        overrides = VALIDATION, *variant, f"steps={arguments.steps}", f"seed={seed}"
-        options = (f"--set={override}" for override in overrides)
-        home = scratch / f"home{seed}"
-        return dfpn(
-            home,
-            "train",
-            "--data",
-            arguments.data,
-            "--recipe=dfpn-n",
-            *options,
-            OMP_NUM_THREADS="1",
-        ).result["metrics"]
+    Level supervision is the best of a search, whether or not it beat the search's control.
+    """
+
+    def row(seed: int) -> tuple[object, ...]:
+        settings = VALIDATION, f"steps={arguments.steps}", f"seed={seed}"
+        options = f"--data={arguments.data}", "--recipe=dfpn-n", *(f"--set={s}" for s in settings)
+        plain = dfpn(scratch / "home", "train", *options, "--set=model.scam=false").result
+        search = dfpn(scratch / "home", "tune", *options, f"--set={SEARCH}").result
+        best = search["trials"][0]
+        scored = (
+            ("--model", run["model"], "--split", arguments.split)
+            for run in (plain, search["control"], best)
+        )
+        return (
+            seed,
+            *(coco_figures(arguments.data, scratch, *one)[-1] for one in scored),
+            best["settings"],
+        )
 
     def rows():
-        for name, variant in VARIANTS.items():
-            with ThreadPoolExecutor(usable_cores()) as pool:
-                runs = list(pool.map(train, [variant] * arguments.seeds, range(arguments.seeds)))
-            scores = [[100 * run[metric] for run in runs] for metric in METRICS]
-            spreads = (f"{statistics.mean(s):.1f} ± {statistics.stdev(s):.1f}" for s in scores)
-            yield name, *spreads, ", ".join(f"{ap:.1f}" for ap in scores[0])
+        runs = []
+        for seed in range(arguments.seeds):
+            runs.append(row(seed))
+            yield runs[-1]
+        yield "Mean", *map(statistics.fmean, list(zip(*runs, strict=True))[1:-1]), ""
 
-    table(["Variant", *METRICS, "AP by seed"], rows())
+    table(["Seed", *VARIANTS, "The best trial"], rows())
 
 
 PARTS = (scam_and_supervision,)

@@ -1,46 +1,96 @@
-"""Each command as users call it, start-up included."""
+"""Each command as users call it, start-up included, and each function of the API."""
 
+import importlib
+import os
+import shutil
 from argparse import Namespace
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-from benchmarks.inputs import subset
-from benchmarks.measure import Timed, dfpn, table
+import numpy as np
+from PIL import Image
+
+import dfpn as api
+from benchmarks.inputs import labels_of, photos, subset
+from benchmarks.measure import Timed, apart, dfpn, seconds, table
+from tests.flights import view, write_flight, write_geotiff
 
 # So short that what surrounds training shows.
-TRAINING = "--recipe=dfpn-n", "--set=steps=20"
-ONE_TRIAL = "--set=search={onset_shares: [0.5], weights: [2]}"
+STEPS, ONE_TRIAL = "steps=20", "search={onset_shares: [0.5], weights: [2]}"
+LARGE_VAL, FRAME_PX = 64, (640, 360)
+
+
+class Inputs(NamedTuple):
+    data: Path
+    photos: Path
+    video: Path
+    map: Path
+    model: Path  # A trained one, since a new one finds objects everywhere.
 
 
 def small_and_large(arguments: Namespace, scratch: Path) -> None:
-    """On 16 training photos and one of val, then on all of VisDrone. Training takes 20 steps."""
-    small = list(_commands(subset(arguments.data, scratch / "data", 16), scratch / "small"))
-    large = _commands(arguments.data, scratch / "large")
+    """Seconds. Small: 17 photos, one of them val, 8 frames and a map of one photo. Large: all of
+    VisDrone's train and 64 of val, 150 frames and a map of 36 photos. Training takes 20 steps, and
+    all else uses `--model`.
+    """
+    sizes = (
+        _inputs(subset(arguments.data, scratch / "small", 16), arguments.model, 8, 1),
+        _inputs(_large(arguments.data, scratch / "large"), arguments.model, 150, 6),
+    )
+    calls = [apart(_calls, one, scratch / f"api{n}") for n, one in enumerate(sizes)]
+    small, large = (_commands(one, scratch / f"home{n}") for n, one in enumerate(sizes))
     table(
-        ["Command", "Small, seconds", "Large, seconds", "Large, peak GB"],
-        ((name, a.seconds, *b[:2]) for (name, a), (_, b) in zip(small, large, strict=True)),
+        ["Work", "Command, small", "Large", "Its peak GB", "Function, small", "Large"],
+        (
+            (name, a.seconds, b.seconds, b.gigabytes, *(own.get(name, "") for own in calls))
+            for (name, a), (_, b) in zip(small, large, strict=True)
+        ),
     )
 
 
-def _commands(data: Path, home: Path) -> Iterator[tuple[str, Timed]]:
-    yield "ingest", dfpn(home, "ingest", data)
-    yield "stats", dfpn(home, "stats", data)
-    yield "train", (trained := dfpn(home, "train", "--data", data, *TRAINING))
-    yield "tune, one trial", dfpn(home, "tune", "--data", data, *TRAINING, ONE_TRIAL)
-    model, found = trained.result["model"], home / "found"
-    yield "evaluate", dfpn(home, "evaluate", "--data", data, "--model", model, "--out", found)
-    detections = "--detections", found / "coco.json"
-    yield "evaluate --detections", dfpn(home, "evaluate", "--data", data, *detections)
-    photos = next(data.glob("*-val/images"))
-    yield "predict --out, on val", dfpn(home, "predict", model, photos, "--out", home / "drawn")
-    yield "predict, on val", dfpn(home, "predict", model, photos)
-    yield "label, on val", dfpn(home, "label", model, photos, "--out", home / "labelled")
-    yield "audit, on val", dfpn(home, "audit", "--data", data, "--model", model, "--split=val")
-    yield "compare", dfpn(home, "compare", "--data", data, model, found / "coco.json")
-    yield "unpack", dfpn(home, "unpack", data, "--out", home / "unpacked")
-    yield "run, already trained", dfpn(home, "run", "--data", data, *TRAINING, "--floor=0")
-    yield "run, unchanged", dfpn(home, "run", "--data", data, *TRAINING, "--floor=0")
-    yield "export", dfpn(home, "export", model, "--out", home / "model.onnx")
+def _large(visdrone: Path, folder: Path) -> Path:
+    val = photos(visdrone, "val")
+    for photo in *photos(visdrone, "train"), *val[:: len(val) // LARGE_VAL][:LARGE_VAL]:
+        for file in photo, labels_of(photo):
+            (copy := folder / file.relative_to(visdrone)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+    return folder
+
+
+def _inputs(data: Path, model: Path, frames: int, photos_a_side: int) -> Inputs:
+    first = photos(data, "val")[0]
+    still = np.array(Image.open(first).convert("RGB"))
+    centres = np.linspace(0.4, 0.6, frames)[:, None] * still.shape[1::-1]
+    views = [view(centre, 0, FRAME_PX) for centre in centres]
+    video = write_flight(data.with_suffix(".mp4"), still, views, FRAME_PX)
+    mosaic = np.tile(still, (photos_a_side, photos_a_side, 1))
+    map_ = write_geotiff(data.with_suffix(".tif"), mosaic, tiled=True, compress="JPEG")
+    return Inputs(data, first.parent, video, map_, model)
+
+
+def _commands(inputs: Inputs, home: Path) -> Iterator[tuple[str, Timed]]:
+    data, model, run = f"--data={inputs.data}", inputs.model, partial(dfpn, home)
+    training, found = (data, "--recipe=dfpn-n", f"--set={STEPS}"), home / "found/coco.json"
+    yield "ingest", run("ingest", inputs.data)
+    yield "stats", run("stats", inputs.data)
+    yield "train", run("train", *training)
+    yield "tune, one trial", run("tune", *training, f"--set={ONE_TRIAL}")
+    yield "run, already trained", run("run", *training, "--floor=0")
+    yield "run, unchanged", run("run", *training, "--floor=0")
+    yield "evaluate", run("evaluate", data, "--model", model, "--out", found.parent)
+    yield "evaluate --detections", run("evaluate", data, "--detections", found)
+    yield "compare", run("compare", data, model, found)
+    yield "predict", run("predict", model, inputs.photos)
+    yield "predict --out", run("predict", model, inputs.photos, "--out", home / "drawn")
+    yield "a map", run("predict", model, inputs.map, "--format=geojson", "--out", home / "map")
+    yield "track", run("track", model, inputs.video)
+    yield "label", run("label", model, inputs.photos, "--out", home / "labelled")
+    yield "audit", run("audit", data, "--model", model, "--split=val")
+    yield "unpack", run("unpack", inputs.data, "--out", home / "unpacked")
+    yield "export", run("export", model, "--out", home / "model.onnx")
+    yield "export, int8", run("export", model, data, "--precision=int8", "--out", home / "8.onnx")
     for command in (
         ("models", "promote", 1, "--reason=Timed."),
         ("models", "release"),
@@ -49,8 +99,33 @@ def _commands(data: Path, home: Path) -> Iterator[tuple[str, Timed]]:
         ("pipeline", "compile", "--out", home / "pipeline.yaml"),
         ("recipes",),
         ("doctor",),
+        ("clean", "--yes"),
     ):
-        yield " ".join(command[:2]), dfpn(home, *command)
+        yield " ".join(command[:2]), run(*command)
+
+
+def _calls(inputs: Inputs, home: Path) -> dict[str, float]:
+    """In one program, which has imported torch already."""
+    importlib.import_module("torch")
+    os.environ["DFPN_HOME"] = str(home)
+    (data, folder, video, map_, model), found = inputs, home / "found/coco.json"
+    calls = {
+        "ingest": lambda: api.ingest(data),
+        "train": lambda: api.train(data, "dfpn-n", overrides=[STEPS]),
+        "tune, one trial": lambda: api.tune(data, "dfpn-n", overrides=[STEPS, ONE_TRIAL]),
+        "run, already trained": lambda: api.run(data, "dfpn-n", overrides=[STEPS], floor=0),
+        "evaluate": lambda: api.evaluate(data, model, out=found.parent),
+        "evaluate --detections": lambda: api.evaluate(data, detections=found),
+        "compare": lambda: api.compare(data, model, found),
+        "predict": lambda: api.load(model).predict(sorted(folder.iterdir())),
+        "a map": lambda: api.locate(model, map_),
+        "track": lambda: api.track(model, video),
+        "label": lambda: api.label(model, folder, home / "labelled"),
+        "audit": lambda: api.audit(data, model, split="val"),
+        "unpack": lambda: api.unpack(data, home / "unpacked"),
+        "export": lambda: api.export(model, home / "model.onnx"),
+    }
+    return {name: seconds(call) for name, call in calls.items()}
 
 
 PARTS = (small_and_large,)

@@ -6,7 +6,7 @@ A detector is a folder in `models/`. Its `spec.py` has one subclass of `Detector
 
 import importlib
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 from dfpn_core.settings import Settings
 
@@ -28,6 +28,10 @@ class DetectorSpec(Settings):
     def requirements(self) -> tuple[str, ...]:
         """The packages that it needs to predict, besides torch and torchvision."""
         return ()
+
+    def started_from(self, start: "DetectorSpec") -> Self:
+        """With the settings that a run takes over from the model that it fine-tunes."""
+        return self
 
 
 def detector_folders() -> list[Path]:

@@ -34,6 +34,7 @@ class CropInput(Settings):
     near_object: Fraction = 0.8
     rare_class_power: Fraction = 0.5
     zoom: Range = (0.7, 1.4)
+    site_zoom: Annotated[float, Field(ge=1)] = 1  # The most by which unlike sites widen the zoom.
     flip: Fraction = 0.5
 
     @model_validator(mode="after")
@@ -80,8 +81,10 @@ class OptimiserSettings(Settings):
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
 
 
-class CosineSchedule(Settings):
-    kind: Literal["cosine"] = "cosine"
+class FallingSchedule(Settings):
+    """The rate warms up, and then falls along half a cosine or a straight line."""
+
+    kind: Literal["cosine", "linear"] = "cosine"
     warmup_share: Annotated[float, Field(ge=0, lt=1)] = 0.05
     final_share: Fraction = 0.01
 
@@ -161,7 +164,7 @@ if TYPE_CHECKING:
 else:
     AnyDetectorSpec = Union[detector_specs()]  # noqa: UP007
 InputSettings = CropInput | LetterboxInput | ShortSideInput
-Schedule = CosineSchedule | PeriodicSchedule | StepSchedule
+Schedule = FallingSchedule | PeriodicSchedule | StepSchedule
 
 
 class Recipe(Settings):
@@ -179,7 +182,7 @@ class Recipe(Settings):
     epochs: PositiveInt
     steps: PositiveInt | None = None
     optimiser: OptimiserSettings
-    schedule: Schedule = Field(CosineSchedule(), discriminator="kind")
+    schedule: Schedule = Field(FallingSchedule(), discriminator="kind")
     level_supervision: LevelSupervision = LevelSupervision()
     average_weights: bool = True
     validation: ValidationSettings = ValidationSettings()

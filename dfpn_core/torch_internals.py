@@ -6,7 +6,9 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+
+_ONEDNN_NAMES: dict[type, str] = {nn.SiLU: "swish", nn.ReLU: "relu"}
 
 
 def each(method: str, tensors: Sequence[Tensor], *arguments: Any, **options: Any) -> None:
@@ -19,26 +21,28 @@ def each(method: str, tensors: Sequence[Tensor], *arguments: Any, **options: Any
         getattr(tensor, method)(*own, **options)
 
 
-def fused_conv_silu(conv: torch.nn.Conv2d, shape: torch.Size) -> Callable[[Tensor], Tensor]:
+def fused_conv(
+    conv: nn.Conv2d, activation: nn.Module, shape: torch.Size
+) -> Callable[[Tensor], Tensor]:
     """For inputs of that shape: one oneDNN call, which is what `torch.compile` would emit."""
     if not _has_fused_conv():
-        return lambda x: torch.nn.functional.silu(conv(x))
-    return _fused(conv, shape)
+        return lambda x: activation(conv(x))
+    return _fused(conv, _ONEDNN_NAMES[type(activation)], shape)
 
 
-def _fused(conv: torch.nn.Conv2d, shape: torch.Size) -> Callable[[Tensor], Tensor]:
+def _fused(conv: nn.Conv2d, name: str, shape: torch.Size) -> Callable[[Tensor], Tensor]:
     geometry, onednn = (conv.padding, conv.stride, conv.dilation, conv.groups), torch.ops.mkldnn
     # Its kernels want the weights in a layout that depends on the input's shape.
     weight = onednn._reorder_convolution_weight(conv.weight, *geometry, shape)
-    return lambda x: onednn._convolution_pointwise(x, weight, conv.bias, *geometry, "swish", [], "")
+    return lambda x: onednn._convolution_pointwise(x, weight, conv.bias, *geometry, name, [], "")
 
 
 @functools.cache
 def _has_fused_conv() -> bool:
-    conv, x = torch.nn.Conv2d(1, 1, 1, device="meta").to_empty(device="cpu"), torch.ones(1, 1, 1, 1)
+    conv, x = nn.Conv2d(1, 1, 1, device="meta").to_empty(device="cpu"), torch.ones(1, 1, 1, 1)
     try:
         with torch.no_grad():
-            _fused(conv, x.shape)(x)
+            _fused(conv, "swish", x.shape)(x)
     except (AttributeError, RuntimeError, TypeError):
         return False
     return True

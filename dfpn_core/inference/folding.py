@@ -11,7 +11,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from dfpn_core.device import Compute
 from dfpn_core.models.blocks import CBS
 from dfpn_core.models.contract import Detector
-from dfpn_core.torch_internals import fused_conv_silu
+from dfpn_core.torch_internals import fused_conv
 
 _SHAPES_KEPT = 4
 
@@ -36,16 +36,16 @@ def ready_to_predict(detector: Detector, compute: Compute) -> Detector:
     if compute.device.type == "cpu" and compute.dtype == torch.bfloat16:
         for name, block in list(folded.named_modules()):
             if isinstance(block, CBS) and isinstance(block[0], nn.Conv2d):
-                folded.set_submodule(name, _FusedCBS(block[0]))
+                folded.set_submodule(name, _FusedCBS(block[0], block[-1]))
     return folded
 
 
 class _FusedCBS(nn.Module):
-    def __init__(self, conv: nn.Conv2d) -> None:
+    def __init__(self, conv: nn.Conv2d, activation: nn.Module) -> None:
         super().__init__()
         self.conv = conv
         self._for_shape = functools.lru_cache(_SHAPES_KEPT)(
-            functools.partial(fused_conv_silu, conv)
+            functools.partial(fused_conv, conv, activation)
         )
 
     def forward(self, x: Tensor) -> Tensor:

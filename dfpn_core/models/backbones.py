@@ -10,7 +10,18 @@ from dfpn_core.detector_spec import ResNetName
 from dfpn_core.models.blocks import CBS, CSP, SPP
 
 
-class CSPDarknet(nn.Module):
+class _Stages(nn.Module):
+    stem: nn.Module
+    stages: nn.ModuleList
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        maps = [self.stem(images)]
+        for stage in self.stages:
+            maps.append(stage(maps[-1]))
+        return maps[1:]
+
+
+class CSPDarknet(_Stages):
     def __init__(self, width: int, depth: int) -> None:
         """`width` is the stem's channel count, and `depth` the first stage's bottlenecks."""
         super().__init__()
@@ -26,11 +37,24 @@ class CSPDarknet(nn.Module):
             ]
         )
 
-    def forward(self, images: Tensor) -> list[Tensor]:
-        maps = [self.stem(images)]
-        for stage in self.stages:
-            maps.append(stage(maps[-1]))
-        return maps[1:]
+
+class SlimDarknet(_Stages):
+    """It has no map at stride 2, and few channels where only large objects would use them."""
+
+    channels = 32, 64, 96, 128
+
+    def __init__(self) -> None:
+        super().__init__()
+        c0, c1, c2, c3 = self.channels
+        self.stem = CBS(3, c0, kernel=8, stride=4)
+        self.stages = nn.ModuleList(
+            [
+                CSP(c0, c0, 1, shortcut=True),
+                nn.Sequential(CBS(c0, c1, 3, 2), CSP(c1, c1, 2, shortcut=True)),
+                nn.Sequential(CBS(c1, c2, 3, 2), CSP(c2, c2, 2, shortcut=True)),
+                nn.Sequential(CBS(c2, c3, 3, 2), SPP(c3), CSP(c3, c3, 1, shortcut=False)),
+            ]
+        )
 
 
 class _FromTimm(nn.Module):

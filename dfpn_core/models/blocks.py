@@ -22,13 +22,21 @@ class CBS(nn.Sequential):
     """Convolution, batch norm, SiLU."""
 
     def __init__(self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1) -> None:
+        padding = (kernel - stride + 1) // 2
         super().__init__(
             OrderedDict(
-                conv=nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False),
+                conv=nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=False),
                 norm=nn.BatchNorm2d(outputs, eps=1e-3, momentum=0.03),
                 activation=nn.SiLU(),
             )
         )
+
+
+def use_relu(network: nn.Module) -> None:
+    """In place of each block's SiLU, which is slower and loses more in int8."""
+    for block in network.modules():
+        if isinstance(block, CBS):
+            block.activation = nn.ReLU(inplace=True)
 
 
 class Bottleneck(nn.Module):

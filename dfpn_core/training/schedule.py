@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from dfpn_core.recipe import (
-    CosineSchedule,
+    FallingSchedule,
     LevelSupervision,
     PeriodicSchedule,
     Recipe,
@@ -31,8 +31,8 @@ class Timeline:
 
     def rate(self, step: int) -> float:
         match self.recipe.schedule:
-            case CosineSchedule() as cosine:
-                share = self._cosine_share(cosine, step)
+            case FallingSchedule() as falling:
+                share = self._falling_share(falling, step)
             case PeriodicSchedule(period_epochs=period, decay=decay):
                 share = decay ** (self.epoch(step) % period)
             case StepSchedule(drop_epochs=drops, factor=factor):
@@ -62,9 +62,11 @@ class Timeline:
                 chosen.append(step)
         return set(chosen)
 
-    def _cosine_share(self, schedule: CosineSchedule, step: int) -> float:
+    def _falling_share(self, schedule: FallingSchedule, step: int) -> float:
         warmup_steps = int(schedule.warmup_share * self.steps)
         if step < warmup_steps:
             return (step + 1) / warmup_steps
-        fall = (1 + math.cos(math.pi * (step - warmup_steps) / (self.steps - warmup_steps))) / 2
+        done, length = step - warmup_steps, self.steps - warmup_steps
+        cosine = (1 + math.cos(math.pi * done / length)) / 2
+        fall = cosine if schedule.kind == "cosine" else 1 - done / length
         return schedule.final_share + (1 - schedule.final_share) * fall

@@ -2,6 +2,7 @@ import io
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 from types import ModuleType
 
 import pytest
@@ -10,10 +11,12 @@ import torch
 from dfpn_components.context import Context
 from dfpn_components.training.starts import fetch_start
 from dfpn_core.errors import UserError
+from dfpn_core.models.folder import ModelFolder
 from dfpn_core.models.starts.reading import read_start
 from dfpn_core.recipes import load_recipe
 from tests.servers import serving
 from tests.support import dfpn, sets
+from tests.tiny import TINY, finish, tiny_job
 
 
 def checkpoint():
@@ -101,6 +104,15 @@ def test_a_hub_name_is_found_in_the_hubs_cache_without_a_request(tmp_path, monke
     assert fetch("timm/resnet18.a1_in1k") == file
     with pytest.raises(UserError, match="start=null"):
         fetch("timm/resnet50.a1_in1k")
+
+
+def test_a_start_of_size_n_is_fine_tuned_at_its_size(scenes, dataset, home, tmp_path, call):
+    start = finish(tiny_job(dataset, tmp_path, "model.size=n", "steps=1"))
+    settings = sets(*TINY, "steps=1", "optimiser.rate=1.0e-9", f"start={start.path}")
+    tuned = ModelFolder(Path(call("train", "--data", scenes, *settings, "--json")["model"]))
+    before, after = (read_start(one.path).weights for one in (start, tuned))
+    assert tuned.card.recipe.model.size == "n"
+    torch.testing.assert_close(after[key := "backbone.stem.conv.weight"], before[key])
 
 
 @pytest.mark.slow

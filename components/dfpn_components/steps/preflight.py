@@ -13,7 +13,7 @@ from dfpn_components.registry.tracking import CHAMPION
 from dfpn_components.request import Request
 from dfpn_components.results import Candidate, Plan, Success
 from dfpn_components.storage.pipeline_runs import RunFolder, last_success
-from dfpn_components.training.starts import fetch_start
+from dfpn_components.training.starts import fetch_start, fitted_to_start
 from dfpn_core.code_hash import code_hash
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.ingest.summary import DataSummary
@@ -118,6 +118,6 @@ def _checked(context: Context, recipe: Recipe, data: DataSummary, name: str) -> 
     from dfpn_core.training.starting import starting_detector
 
     start = fetch_start(context, recipe) or Path()
-    starting_detector(recipe, data.classes, start)
+    starting_detector(fitted_to_start(recipe, start), data.classes, start)
     # Were its own champion's weights to count, each promotion would make the next run retrain.
     return None if recipe.start == f"models:/{name}@{CHAMPION}" else weights_hash(start)

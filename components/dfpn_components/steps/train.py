@@ -11,7 +11,7 @@ from dfpn_components.storage.datasets import stored_dataset
 from dfpn_components.storage.locks import exclusively
 from dfpn_components.storage.training_runs import SEARCH, run_folder
 from dfpn_components.training.job import train_on
-from dfpn_components.training.starts import fetch_start
+from dfpn_components.training.starts import fetch_start, fitted_to_start
 from dfpn_components.training.variants import variant_for
 from dfpn_core.data.dataset import Dataset
 from dfpn_core.data.ingest.summary import DataSummary
@@ -34,7 +34,9 @@ def train(context: Context, data: DataSummary, recipe: str, request: Request) ->
     elif not data.splits["val"].objects:
         context.events.note("This data has no object in a val split, so the model is not scored.")
     start = fetch_start(context, settings)
-    job = _job(context, data, settings, request, start)
+    if (fitted := fitted_to_start(settings, start)) != settings:
+        context.events.note("The network keeps its start's size.")
+    job = _job(context, data, fitted, request, start)
     with context.claiming(job.folder):
         job.start = context.executor.share(start) if start else None
         reused = _run_unless_finished(context, job, request.workers)

@@ -40,6 +40,13 @@ def fetch_start(context: Context, recipe: Recipe) -> Path | None:
         ) from None
 
 
+def fitted_to_start(recipe: Recipe, start: Path | None) -> Recipe:
+    if not (start and start.is_dir()):
+        return recipe
+    model = recipe.model.started_from(ModelFolder(start).card.recipe.model)
+    return recipe.model_copy(update={"model": model})
+
+
 def _verified(path: Path) -> Path:
     return ModelFolder(path).verified().path if path.is_dir() else path
 

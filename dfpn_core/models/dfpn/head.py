@@ -13,11 +13,16 @@ _PRIOR_LOGIT = math.log(0.01 / 0.99)
 
 
 class Head(nn.Module):
-    def __init__(self, width: int, class_inputs: int, classes: int, binned: bool) -> None:
+    def __init__(
+        self, width: int, class_inputs: int, classes: int, binned: bool, slim: bool
+    ) -> None:
+        """If it is `slim`, only the first block of the box branch looks at other cells."""
         super().__init__()
-        self.binned = binned
-        self.box_branch = nn.Sequential(CBS(width, width, 3), CBS(width, width, 3))
-        self.class_branch = nn.Sequential(CBS(class_inputs, width, 3), CBS(width, width, 3))
+        self.binned, kernel = binned, 1 if slim else 3
+        self.box_branch = nn.Sequential(CBS(width, width, 3), CBS(width, width, kernel))
+        self.class_branch = nn.Sequential(
+            CBS(class_inputs, width, kernel), CBS(width, width, kernel)
+        )
         self.box = nn.Conv2d(width, 4 * distribution.BINS if binned else 4, 1)
         self.objectness = _scorer(width, 1)
         self.classes = _scorer(width, classes)

@@ -33,7 +33,7 @@ def dfpn_losses(predictions: Cells, batch: Batch, settings: DfpnSpec) -> Losses:
     sums = {
         "box": _BOX_WEIGHT * over_positives(1 - fit),
         "class": over_positives(class_loss),
-        "objectness": _objectness_loss(predictions, assignment, batch),
+        "objectness": _objectness_loss(predictions, assignment, batch, settings),
     }
     return Losses(sums, counts=over_positives(torch.ones_like(fit)))
 
@@ -50,11 +50,20 @@ def _fit(boxes: Tensor, truth: Tensor, settings: DfpnSpec) -> Tensor:
             return iou(boxes, truth) ** 2
 
 
-def _objectness_loss(predictions: Cells, assignment: Assignment, batch: Batch) -> Tensor:
+def _objectness_loss(
+    predictions: Cells, assignment: Assignment, batch: Batch, settings: DfpnSpec
+) -> Tensor:
     logits = predictions.objectness
-    positive = logits.new_zeros(logits.numel())
-    positive.index_add_(0, assignment.cells.flatten(), assignment.positive.flatten().float())
-    positive = positive.view_as(logits)
+
+    def by_cell(values: Tensor) -> Tensor:
+        cells = assignment.cells.flatten()
+        return (
+            logits.new_zeros(logits.numel()).index_add_(0, cells, values.flatten()).view_as(logits)
+        )
+
+    target = positive = by_cell(assignment.positive.float())
+    if settings.objectness_target == "iou":
+        target = by_cell(assignment.positive * assignment.ious)
 
     covered = contains(batch.ignored, predictions.cell_centres).float()
     regions = logits.new_zeros(logits.shape).index_add_(0, batch.ignored_images, covered)
@@ -63,6 +72,6 @@ def _objectness_loss(predictions: Cells, assignment: Assignment, batch: Batch) -
     known = 1 - (shares * batch.undeclared[:, None]).sum(dim=2)
     counted = torch.where(positive > 0, 1.0, known * (regions == 0))
 
-    loss = binary_cross_entropy_with_logits(logits, positive, reduction="none") * counted
+    loss = binary_cross_entropy_with_logits(logits, target, reduction="none") * counted
     cells_by_level = [level.rows * level.columns for level in predictions.levels]
     return torch.stack([part.sum() for part in loss.split(cells_by_level, dim=1)])

@@ -43,10 +43,10 @@ class SCAM(nn.Module):
     """`Cls_l = concat(Loc_l, P'_(l-1))`: each level also sees the one below it, halved."""
 
     def __init__(self, c0_channels: int, width: int, depth: int, levels: int) -> None:
+        """With a `depth` of 0, `C_0` is only halved."""
         super().__init__()
-        from_c0 = nn.Sequential(
-            CSP(c0_channels, c0_channels, depth, shortcut=False), CBS(c0_channels, width, 3, 2)
-        )
+        mix = CSP(c0_channels, c0_channels, depth, shortcut=False) if depth else nn.Identity()
+        from_c0 = nn.Sequential(mix, CBS(c0_channels, width, 3, 2))
         from_loc = (
             nn.Sequential(CBS(width, width), CBS(width, width, 3, 2)) for _ in range(1, levels)
         )

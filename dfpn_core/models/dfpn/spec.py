@@ -1,6 +1,6 @@
 """DFPN's settings."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from dfpn_core.detector_spec import DetectorSpec, ResNetName
 
@@ -11,13 +11,25 @@ class DfpnSpec(DetectorSpec):
     compiles = True
 
     kind: Literal["dfpn"] = "dfpn"
-    size: Literal["n", "s", "m", "l"]
+    size: Literal["p", "n", "s", "m", "l"]
     backbone: Literal["cspdarknet", "mobilenetv4_conv_small"] | ResNetName = "cspdarknet"
     neck: Literal["pafpn", "fpn"] = "pafpn"
     scam: bool = True
     box_head: Literal["direct", "distribution"] = "direct"
     box_loss: Literal["giou", "giou_nwd", "iou_squared"] = "giou"
+    objectness_target: Literal["one", "iou"] = "one"
+    box_voting: bool = False
+
+    @property
+    def is_slim(self) -> bool:
+        return self.size == "p"
 
     @property
     def requirements(self) -> tuple[str, ...]:
         return () if self.backbone == "cspdarknet" else ("timm",)
+
+    def started_from(self, start: DetectorSpec) -> Self:
+        """The two sizes for a CPU train alike, so a start of either keeps its own."""
+        if isinstance(start, DfpnSpec) and {self.size, start.size} == {"p", "n"}:
+            return self.model_copy(update={"size": start.size})
+        return self

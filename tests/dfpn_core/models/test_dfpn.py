@@ -97,6 +97,20 @@ def test_the_class_target_is_the_iou_of_the_cells_box():
     assert slopes[..., 0].sum().item() == pytest.approx(0.5 - 48 / 64)
 
 
+@pytest.mark.parametrize(("setting", "target"), [("one", 1), ("iou", 48 / 64)])
+def test_the_objectness_target_of_a_positive_cell(setting, target):
+    predictions, settings = (
+        cells(32, 32, fill=torch.zeros),
+        DfpnSpec(size="n", objectness_target=setting),
+    )
+    logits = predictions.objectness.clone().requires_grad_()
+    sums, _ = dfpn_losses(
+        predictions._replace(objectness=logits), batch(None, [(4, 4, 12, 10)]), settings
+    )
+    (slopes,) = torch.autograd.grad(sums["objectness"].sum(), logits)
+    assert sorted(slopes.flatten().tolist()) == pytest.approx([0.5 - target] + [0.5] * 20)
+
+
 def test_ignored_cells_give_no_objectness_loss_unless_positive():
     boxes = batch(None, [(4, 4, 12, 8)], ignored=[(0, 0, 15, 32)])
     sums, _ = dfpn_losses(cells(32, 32, images=2, fill=torch.zeros), boxes, NANO)
@@ -121,13 +135,15 @@ def test_size_m_without_scam_is_yolox_m():
     "variant",
     [
         {},
+        {"size": "p"},
+        {"size": "p", "backbone": "mobilenetv4_conv_small", "neck": "fpn"},
         {"neck": "fpn"},
         {"backbone": "resnet18"},
         {"box_head": "distribution", "box_loss": "giou_nwd"},
     ],
 )
 def test_every_parameter_gets_a_gradient_on_an_empty_image(variant, scam):
-    network = DFPN(DfpnSpec(size="n", scam=scam, **variant), classes=2)
+    network = DFPN(DfpnSpec(**{"size": "n", "scam": scam} | variant), classes=2)
     sum(network(batch(torch.rand(2, 3, 64, 96) * 255)).sums.values()).sum().backward()
     assert all(p.grad is not None and p.grad.isfinite().all() for p in network.parameters())
 

@@ -10,7 +10,7 @@ from dfpn_core.recipes import load_recipe
 @pytest.mark.parametrize("share", [0, 0.005, 0.03, 0.9])
 def test_skipping_cells_changes_no_score_above_the_threshold(setting, share):
     torch.manual_seed(0)
-    detector = build_detector(load_recipe("dfpn-n", [f"model.{setting}"]).model, 3)
+    detector = build_detector(load_recipe("dfpn-n", ["model.size=n", f"model.{setting}"]).model, 3)
     images = torch.rand(2, 3, 160, 224) * 255
     for norm in detector.modules():
         norm.momentum = 1.0

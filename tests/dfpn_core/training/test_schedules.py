@@ -30,10 +30,11 @@ def test_level_weights(positives, settings, expected):
     assert weights.tolist() == pytest.approx(expected)
 
 
-def test_the_rate_warms_up_and_falls_by_a_cosine():
-    timeline = Timeline(load_recipe("dfpn-n", ["optimiser.rate=1"]), steps=1000)
-    rates = [timeline.rate(step) for step in (0, 49, 50, 525, 999)]
-    assert rates == pytest.approx([0.02, 1, 1, 0.505, 0.01], abs=1e-4)
+@pytest.mark.parametrize(("kind", "a_third_down"), [("cosine", 0.7525), ("linear", 0.67)])
+def test_the_rate_warms_up_and_falls(kind, a_third_down):
+    recipe = load_recipe("dfpn-n", ["optimiser.rate=1", f"schedule.kind={kind}"])
+    rates = [Timeline(recipe, 60_000).rate(step) for step in (59, 2999, 22_000, 31_500, 59_999)]
+    assert rates == pytest.approx([0.02, 1, a_third_down, 0.505, 0.01], abs=1e-4)
 
 
 @pytest.mark.parametrize("steps", [10, 1000])
