@@ -3,6 +3,7 @@
 import importlib
 import os
 import shutil
+import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from functools import partial
@@ -35,6 +36,8 @@ def small_and_large(arguments: Namespace, scratch: Path) -> None:
     VisDrone's train and 64 of val, 150 frames and a map of 36 photos. Training takes 20 steps, and
     all else uses `--model`.
     """
+    if not arguments.model:
+        sys.exit("commands needs a trained --model.")
     sizes = (
         _inputs(subset(arguments.data, scratch / "small", 16), arguments.model, 8, 1),
         _inputs(_large(arguments.data, scratch / "large"), arguments.model, 150, 6),

@@ -26,7 +26,7 @@ def shared(tmp_path_factory, worker_id):
 @pytest.fixture(scope="session")
 def model(dataset, shared):
     """A model folder that has learnt enough to find most objects."""
-    job = tiny_job(dataset, shared / "model-run", "steps=120", "batch=8")
+    job = tiny_job(dataset, shared / "model-run", "steps=220", "batch=8")
     with FileLock(shared / "model.lock"):
         return ModelFolder(shared / "model-run/model") if job.is_finished() else finish(job)
 

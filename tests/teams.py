@@ -15,7 +15,8 @@ from dfpn_core.training.team import Team
 from tests.tiny import TINY, TINY_DMFFPN
 
 RECIPES = {
-    "dfpn-n": (*TINY, "level_supervision.onset_epoch=0"),
+    # Under size p's ReLU, the last bit of a sum can change the gradient by percents.
+    "dfpn-n": (*TINY, "model.size=n", "level_supervision.onset_epoch=0"),
     "dmffpn-r18": (*TINY_DMFFPN, "batch=4"),
 }
 

@@ -106,13 +106,15 @@ def test_a_hub_name_is_found_in_the_hubs_cache_without_a_request(tmp_path, monke
         fetch("timm/resnet50.a1_in1k")
 
 
-def test_a_start_of_size_n_is_fine_tuned_at_its_size(scenes, dataset, home, tmp_path, call):
-    start = finish(tiny_job(dataset, tmp_path, "model.size=n", "steps=1"))
+@pytest.mark.parametrize("network", ["size=n", "backbone=mobilenetv4_conv_small"])
+def test_a_start_for_a_cpu_keeps_its_network(scenes, dataset, home, tmp_path, call, network):
+    start = finish(tiny_job(dataset, tmp_path, f"model.{network}", "steps=1"))
     settings = sets(*TINY, "steps=1", "optimiser.rate=1.0e-9", f"start={start.path}")
     tuned = ModelFolder(Path(call("train", "--data", scenes, *settings, "--json")["model"]))
     before, after = (read_start(one.path).weights for one in (start, tuned))
-    assert tuned.card.recipe.model.size == "n"
-    torch.testing.assert_close(after[key := "backbone.stem.conv.weight"], before[key])
+    assert tuned.card.recipe.model == start.card.recipe.model
+    kernels = [key for key, tensor in before.items() if tensor.ndim == 4]
+    torch.testing.assert_close([after[key] for key in kernels], [before[key] for key in kernels])
 
 
 @pytest.mark.slow

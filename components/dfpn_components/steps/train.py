@@ -35,7 +35,12 @@ def train(context: Context, data: DataSummary, recipe: str, request: Request) ->
         context.events.note("This data has no object in a val split, so the model is not scored.")
     start = fetch_start(context, settings)
     if (fitted := fitted_to_start(settings, start)) != settings:
-        context.events.note("The network keeps its start's size.")
+        kept = (
+            f"model.{key}={value}"
+            for key, value in fitted.model
+            if (key, value) not in settings.model
+        )
+        context.events.note(f"It keeps its start's network: {', '.join(kept)}.")
     job = _job(context, data, fitted, request, start)
     with context.claiming(job.folder):
         job.start = context.executor.share(start) if start else None

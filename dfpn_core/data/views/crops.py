@@ -16,7 +16,7 @@ _MOST_CROPS_AN_IMAGE = 64
 _CROP_PER_OBJECT = 1.5
 _SMALLEST_OBJECT_PX = 8  # Where the classes cannot all fit, the small ones come first.
 _DECIDING_BOXES = 30
-_LEAST_ZOOM = 0.5  # Below it, resampling skips pixels.
+_LEAST_ZOOM, _MOST_ZOOM = 0.5, 2.5  # Beyond them, pixels are skipped or objects outgrow the crop.
 
 
 class Crops(Views):
@@ -71,7 +71,7 @@ def _zoom(settings: CropInput, records: Sequence[Record]) -> tuple[float, float]
             medians[label].append(float(np.median(at_a_site)))
     ratios = [max(sites) / min(sites) for sites in medians.values() if len(sites) > 1]
     (low, high), wider = settings.zoom, min(float(np.median(ratios or [1])), settings.site_zoom)
-    return max(low / wider, min(low, _LEAST_ZOOM)), high * wider
+    return max(low / wider, min(low, _LEAST_ZOOM)), min(high * wider, max(high, _MOST_ZOOM))
 
 
 def _scale_and_crop(

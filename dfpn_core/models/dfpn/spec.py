@@ -29,7 +29,7 @@ class DfpnSpec(DetectorSpec):
         return () if self.backbone == "cspdarknet" else ("timm",)
 
     def started_from(self, start: DetectorSpec) -> Self:
-        """The two sizes for a CPU train alike, so a start of either keeps its own."""
-        if isinstance(start, DfpnSpec) and {self.size, start.size} == {"p", "n"}:
-            return self.model_copy(update={"size": start.size})
+        """The sizes for a CPU train alike, so between them a start keeps its own network."""
+        if isinstance(start, DfpnSpec) and {self.size, start.size} <= {"p", "n"}:
+            return self.model_copy(update={"size": start.size, "backbone": start.backbone})
         return self

@@ -89,6 +89,11 @@ def test_zoom_widens_as_far_as_sites_differ(sites, expected):
     assert (min(drawn), max(drawn)) == pytest.approx(expected, rel=0.03)
 
 
+def test_a_zoom_that_is_wide_already_stays():
+    records = [record([(0, 0, side, side)] * 40, source=str(side)) for side in (10, 50)]
+    assert Crops(CROPS.model_copy(update={"zoom": (0.4, 3)}), records).zoom == (0.4, 3)
+
+
 @pytest.mark.parametrize("shrink", [1, 2])
 @pytest.mark.parametrize("seed", range(8))
 def test_boxes_follow_the_pixels(seed, shrink):

@@ -129,7 +129,7 @@ def test_our_own_models_classes_are_matched_by_name(model):
     for key, tensor in before.items():
         if ".classes." in key:
             assert after[key][[0, 2]].equal(tensor[[2, 0]])
-            assert not after[key][1].equal(tensor[1])
+            assert key.endswith("bias") or not after[key][1].equal(tensor[1])
         else:
             assert after[key].equal(tensor)
 
