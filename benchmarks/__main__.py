@@ -14,7 +14,7 @@ import torch
 from dfpn_core.device import Compute
 from dfpn_core.threads import usable_cores
 
-ON_VISDRONE = "training", "prediction", "scoring", "gate", "ingest"
+ON_VISDRONE = "training", "prediction", "scoring", "gate", "ingest", "commands"
 ON_ANY_DATA = "accuracy", "search", "ablation", "second_site", "workers", "verification"
 ON_ANY_DATA += "audit", "picking", "exports", "sharing", "tracking", "maps", "peer_accuracy"
 PACKAGES = (
@@ -46,16 +46,14 @@ def main() -> None:
     parser.add_argument(
         "data",
         type=Path,
-        help=f"VisDrone's folder, also for commands; or any for {', '.join(ON_ANY_DATA)}",
+        help=f"VisDrone's folder, or any for {', '.join(ON_ANY_DATA)}",
     )
     parser.add_argument("names", nargs="*", default=ON_VISDRONE, metavar="NAME[.PART]")
     images = 2048 if torch.cuda.is_available() else 128
     parser.add_argument("--images", type=int, default=images, help="in a timed epoch")
     parser.add_argument("--minutes", type=float, default=10, help="of each run for accuracy")
     parser.add_argument("--steps", type=int, default=1750, help="of ablation and unseen sites")
-    parser.add_argument(
-        "--model", type=Path, help="for commands, exports, maps and tracking.panned"
-    )
+    parser.add_argument("--model", type=Path, help="for exports, maps and tracking.panned")
     parser.add_argument("--split", default="val", help="that ablation scores")
     parser.add_argument("--recipe", default="dfpn-n", help="for unseen sites")
     parser.add_argument("--seeds", type=int, default=3)

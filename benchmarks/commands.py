@@ -3,10 +3,9 @@
 import importlib
 import os
 import shutil
-import sys
 from argparse import Namespace
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,19 +27,16 @@ class Inputs(NamedTuple):
     photos: Path
     video: Path
     map: Path
-    model: Path  # A trained one, since a new one finds objects everywhere.
 
 
 def small_and_large(arguments: Namespace, scratch: Path) -> None:
     """Seconds. Small: 17 photos, one of them val, 8 frames and a map of one photo. Large: all of
-    VisDrone's train and 64 of val, 150 frames and a map of 36 photos. Training takes 20 steps, and
-    all else uses `--model`.
+    VisDrone's train and 64 of val, 150 frames and a map of 36 photos. Training takes 20 steps,
+    which gives a model that finds objects everywhere.
     """
-    if not arguments.model:
-        sys.exit("commands needs a trained --model.")
     sizes = (
-        _inputs(subset(arguments.data, scratch / "small", 16), arguments.model, 8, 1),
-        _inputs(_large(arguments.data, scratch / "large"), arguments.model, 150, 6),
+        _inputs(subset(arguments.data, scratch / "small", 16), 8, 1),
+        _inputs(_large(arguments.data, scratch / "large"), 150, 6),
     )
     calls = [apart(_calls, one, scratch / f"api{n}") for n, one in enumerate(sizes)]
     small, large = (_commands(one, scratch / f"home{n}") for n, one in enumerate(sizes))
@@ -62,7 +58,7 @@ def _large(visdrone: Path, folder: Path) -> Path:
     return folder
 
 
-def _inputs(data: Path, model: Path, frames: int, photos_a_side: int) -> Inputs:
+def _inputs(data: Path, frames: int, photos_a_side: int) -> Inputs:
     first = photos(data, "val")[0]
     still = np.array(Image.open(first).convert("RGB"))
     centres = np.linspace(0.4, 0.6, frames)[:, None] * still.shape[1::-1]
@@ -70,15 +66,16 @@ def _inputs(data: Path, model: Path, frames: int, photos_a_side: int) -> Inputs:
     video = write_flight(data.with_suffix(".mp4"), still, views, FRAME_PX)
     mosaic = np.tile(still, (photos_a_side, photos_a_side, 1))
     map_ = write_geotiff(data.with_suffix(".tif"), mosaic, tiled=True, compress="JPEG")
-    return Inputs(data, first.parent, video, map_, model)
+    return Inputs(data, first.parent, video, map_)
 
 
 def _commands(inputs: Inputs, home: Path) -> Iterator[tuple[str, Timed]]:
-    data, model, run = f"--data={inputs.data}", inputs.model, partial(dfpn, home)
+    data, run = f"--data={inputs.data}", partial(dfpn, home)
     training, found = (data, "--recipe=dfpn-n", f"--set={STEPS}"), home / "found/coco.json"
     yield "ingest", run("ingest", inputs.data)
     yield "stats", run("stats", inputs.data)
-    yield "train", run("train", *training)
+    yield "train", (trained := run("train", *training))
+    model = trained.result["model"]
     yield "tune, one trial", run("tune", *training, f"--set={ONE_TRIAL}")
     yield "run, already trained", run("run", *training, "--floor=0")
     yield "run, unchanged", run("run", *training, "--floor=0")
@@ -111,22 +108,23 @@ def _calls(inputs: Inputs, home: Path) -> dict[str, float]:
     """In one program, which has imported torch already."""
     importlib.import_module("torch")
     os.environ["DFPN_HOME"] = str(home)
-    (data, folder, video, map_, model), found = inputs, home / "found/coco.json"
+    (data, folder, video, map_), found = inputs, home / "found/coco.json"
+    train = cache(lambda: api.train(data, "dfpn-n", overrides=[STEPS]))
     calls = {
         "ingest": lambda: api.ingest(data),
-        "train": lambda: api.train(data, "dfpn-n", overrides=[STEPS]),
+        "train": train,
         "tune, one trial": lambda: api.tune(data, "dfpn-n", overrides=[STEPS, ONE_TRIAL]),
         "run, already trained": lambda: api.run(data, "dfpn-n", overrides=[STEPS], floor=0),
-        "evaluate": lambda: api.evaluate(data, model, out=found.parent),
+        "evaluate": lambda: api.evaluate(data, train(), out=found.parent),
         "evaluate --detections": lambda: api.evaluate(data, detections=found),
-        "compare": lambda: api.compare(data, model, found),
-        "predict": lambda: api.load(model).predict(sorted(folder.iterdir())),
-        "a map": lambda: api.locate(model, map_),
-        "track": lambda: api.track(model, video),
-        "label": lambda: api.label(model, folder, home / "labelled"),
-        "audit": lambda: api.audit(data, model, split="val"),
+        "compare": lambda: api.compare(data, train(), found),
+        "predict": lambda: api.load(train()).predict(sorted(folder.iterdir())),
+        "a map": lambda: api.locate(train(), map_),
+        "track": lambda: api.track(train(), video),
+        "label": lambda: api.label(train(), folder, home / "labelled"),
+        "audit": lambda: api.audit(data, train(), split="val"),
         "unpack": lambda: api.unpack(data, home / "unpacked"),
-        "export": lambda: api.export(model, home / "model.onnx"),
+        "export": lambda: api.export(train(), home / "model.onnx"),
     }
     return {name: seconds(call) for name, call in calls.items()}
 

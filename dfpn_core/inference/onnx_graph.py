@@ -44,7 +44,8 @@ class Graph(nn.Module):
         canvas = functional.pad(
             image.permute(0, 3, 1, 2).float(), (0, width, 0, height), value=PADDING_GREY
         )
-        return self.detector.detect(canvas)[0]
+        # The graph is the same, but symbolic strides of another layout take longer to trace.
+        return self.detector.detect(canvas.contiguous())[0]
 
     def forward(self, image: Tensor, min_score: Tensor | None = None) -> tuple[Tensor, ...]:
         boxes, scores = self.candidates(image)

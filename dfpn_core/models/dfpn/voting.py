@@ -12,26 +12,21 @@ _SAME_OBJECT_IOU = 0.65
 
 def voted_boxes(cells: Cells) -> Tensor:
     """Each cell's box, averaged by objectness with those of its four neighbours that agree."""
-    boxes, shares = cells.boxes, cells.objectness.sigmoid()[..., None] + 1e-12
-    moves, total = torch.zeros_like(boxes), shares
-    for neighbour in _neighbours(cells.levels, boxes.device):
-        theirs = boxes.index_select(1, neighbour)
-        agrees = iou(boxes, theirs)[..., None] > _SAME_OBJECT_IOU
-        share = shares.index_select(1, neighbour) * agrees
-        moves, total = moves + share * (theirs - boxes), total + share
-    return boxes + moves / total
+    voters = _voters(cells.levels, cells.boxes.device)
+    boxes, theirs = cells.boxes[:, None], cells.boxes[:, voters]
+    shares = cells.objectness.sigmoid()[:, voters] * (iou(boxes, theirs) > _SAME_OBJECT_IOU)
+    total = shares.sum(dim=1).clamp(min=1e-12)
+    return cells.boxes + (shares[..., None] * (theirs - boxes)).sum(dim=1) / total[..., None]
 
 
-def _neighbours(levels: list[Level], device: torch.device) -> tuple[Tensor, ...]:
-    """The cells to the left, right, top and bottom of all A. At an edge it is the cell itself."""
+def _voters(levels: list[Level], device: torch.device) -> Tensor:
+    """(5, A): the cell above, left, itself, right and below. Itself stands in beyond an edge."""
+    five = torch.arange(-2, 3, device=device)[:, None, None]
+    down, right = five.div(2, rounding_mode="trunc"), five * (five.abs() == 1)
     parts, first = [], 0
     for _, rows, columns in levels:
-        row, column = (
-            torch.arange(rows, device=device)[:, None],
-            torch.arange(columns, device=device),
-        )
-        places = [(row, (column + step).clamp(0, columns - 1)) for step in (-1, 1)]
-        places += [((row + step).clamp(0, rows - 1), column) for step in (-1, 1)]
-        parts.append([(first + y * columns + x).flatten() for y, x in places])
+        row = (torch.arange(rows, device=device)[:, None] + down).clamp(0, rows - 1)
+        column = (torch.arange(columns, device=device) + right).clamp(0, columns - 1)
+        parts.append((first + row * columns + column).flatten(1))
         first += rows * columns
-    return tuple(map(torch.cat, zip(*parts, strict=True)))
+    return torch.cat(parts, dim=1)
