@@ -55,7 +55,6 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=1750, help="of ablation and unseen sites")
     parser.add_argument("--model", type=Path, help="for exports, maps and tracking.panned")
     parser.add_argument("--split", default="val", help="that ablation scores")
-    parser.add_argument("--recipe", default="dfpn-n", help="for unseen sites")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--trials", type=int, help="in each cell of gate.small_sets")
     arguments = parser.parse_args()

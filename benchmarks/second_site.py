@@ -8,6 +8,7 @@ from pathlib import Path
 from benchmarks.measure import dfpn, table
 
 _STEPS = 250
+_WIDE_ZOOM = "--set=input.zoom=[0.5, 2.5]"
 
 
 def ways(arguments: Namespace, scratch: Path) -> None:
@@ -52,18 +53,14 @@ def ways(arguments: Namespace, scratch: Path) -> None:
 
 
 def unseen(arguments: Namespace, scratch: Path) -> None:
-    """`--recipe` for `--steps` on all sites but one; `coco` AP on each test."""
+    """dfpn-n with a wide zoom for `--steps` on all sites but one; `coco` AP on each test."""
     sites = sorted(one for one in arguments.data.iterdir() if one.is_dir())
     every = [f"--data={site}" for site in sites]
 
     def row(left_out: Path, seed: int) -> tuple[object, ...]:
         others = (option for option in every if option != f"--data={left_out}")
-        settings = (
-            f"--recipe={arguments.recipe}",
-            f"--set=steps={arguments.steps}",
-            f"--set=seed={seed}",
-        )
-        model = dfpn(scratch, "train", *others, *settings).result["model"]
+        settings = "--recipe=dfpn-n", f"--set=steps={arguments.steps}", f"--set=seed={seed}"
+        model = dfpn(scratch, "train", *others, *settings, _WIDE_ZOOM).result["model"]
         scored = *every, "--split=test", "--protocol=coco", f"--model={model}"
         scores = dfpn(scratch, "evaluate", *scored).result["sources"]
         return left_out.name, seed, *(100 * scores[site.name]["AP"] for site in sites)

@@ -34,7 +34,6 @@ class CropInput(Settings):
     near_object: Fraction = 0.8
     rare_class_power: Fraction = 0.5
     zoom: Range = (0.7, 1.4)
-    site_zoom: Annotated[float, Field(ge=1)] = 1  # The most by which unlike sites widen the zoom.
     flip: Fraction = 0.5
 
     @model_validator(mode="after")

@@ -1,7 +1,6 @@
 """Crops at the scale that the data's objects call for."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,7 +15,6 @@ _MOST_CROPS_AN_IMAGE = 64
 _CROP_PER_OBJECT = 1.5
 _SMALLEST_OBJECT_PX = 8  # Where the classes cannot all fit, the small ones come first.
 _DECIDING_BOXES = 30
-_LEAST_ZOOM, _MOST_ZOOM = 0.5, 2.5  # Beyond them, pixels are skipped or objects outgrow the crop.
 
 
 class Crops(Views):
@@ -25,10 +23,10 @@ class Crops(Views):
     def __init__(
         self, settings: CropInput, records: Sequence[Record], start: Framing | None = None
     ) -> None:
-        self._records = records
+        self._settings, self._records = settings, records
         scale, self._side, self.remark = _scale_and_crop(settings, records, start)
         self.framing = self.cached = Framing(scale=scale, crop_px=self._side)
-        self.pixels_a_draw, self.zoom = self._side**2, _zoom(settings, records)
+        self.pixels_a_draw = self._side**2
         counts = np.bincount(np.concatenate([record.labels.classes for record in records]))
         self._class_weights = counts.clip(min=1.0) ** -settings.rare_class_power
 
@@ -44,7 +42,7 @@ class Crops(Views):
 
     def draw(self, index: int, rng: np.random.Generator) -> View:
         record, side = self._records[index], self._side
-        stretch = self.framing.scale * math.exp(rng.uniform(*np.log(self.zoom)))
+        stretch = self.framing.scale * math.exp(rng.uniform(*np.log(self._settings.zoom)))
         # How far the crop can slide; negative where the image is smaller than the crop.
         slack = np.array([record.image.width, record.image.height]) * stretch - side
         corner = rng.random(2) * slack
@@ -55,23 +53,6 @@ class Crops(Views):
             around = box[:2] + rng.random(2) * (box[2:] - side - box[:2])
             corner = np.where(slack > 0, around.clip(0, slack.clip(min=0)), corner)
         return View(np.full(2, stretch), -corner, side, side)
-
-
-def _zoom(settings: CropInput, records: Sequence[Record]) -> tuple[float, float]:
-    """If sites show a class at different sizes, the next site will too."""
-    sizes = defaultdict[tuple[int, str], list[float]](list)
-    for record in records:
-        boxes = record.labels.boxes
-        own = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1))
-        for label, size in zip(record.labels.classes.tolist(), own.tolist(), strict=True):
-            sizes[label, record.source].append(size)
-    medians = defaultdict[int, list[float]](list)
-    for (label, _), at_a_site in sizes.items():
-        if len(at_a_site) >= _DECIDING_BOXES:
-            medians[label].append(float(np.median(at_a_site)))
-    ratios = [max(sites) / min(sites) for sites in medians.values() if len(sites) > 1]
-    (low, high), wider = settings.zoom, min(float(np.median(ratios or [1])), settings.site_zoom)
-    return max(low / wider, min(low, _LEAST_ZOOM)), min(high * wider, max(high, _MOST_ZOOM))
 
 
 def _scale_and_crop(

@@ -68,32 +68,6 @@ def test_huge_objects_do_not_cost_tiny_ones_their_pixels(large_boxes, scale):
     assert Crops(CROPS, [record(boxes, [0] * 500 + [1] * large_boxes)]).framing.scale == scale
 
 
-@pytest.mark.parametrize(
-    ("sites", "expected"),
-    [
-        ({"a": (10, 0, 40)}, (0.8, 1.25)),
-        ({"a": (10, 0, 40), "b": (15, 0, 40)}, (0.8 / 1.5, 1.25 * 1.5)),
-        ({"a": (10, 0, 40), "b": (50, 0, 40)}, (0.5, 2.5)),
-        ({"a": (10, 0, 40), "b": (50, 1, 40)}, (0.8, 1.25)),
-        ({"a": (10, 0, 40), "b": (50, 0, 5)}, (0.8, 1.25)),
-    ],
-    ids=["one site", "unlike sites", "very unlike", "other classes", "a few boxes"],
-)
-def test_zoom_widens_as_far_as_sites_differ(sites, expected):
-    records = [
-        record([(0, 0, side, side)] * count, [label] * count, source=site)
-        for site, (side, label, count) in sites.items()
-    ]
-    crops, rng = Crops(CROPS, records), np.random.default_rng(0)
-    drawn = [crops.draw(0, rng).stretch[0] / crops.framing.scale for _ in range(300)]
-    assert (min(drawn), max(drawn)) == pytest.approx(expected, rel=0.03)
-
-
-def test_a_zoom_that_is_wide_already_stays():
-    records = [record([(0, 0, side, side)] * 40, source=str(side)) for side in (10, 50)]
-    assert Crops(CROPS.model_copy(update={"zoom": (0.4, 3)}), records).zoom == (0.4, 3)
-
-
 @pytest.mark.parametrize("shrink", [1, 2])
 @pytest.mark.parametrize("seed", range(8))
 def test_boxes_follow_the_pixels(seed, shrink):

@@ -13,7 +13,6 @@ input:
   near_object: 0.8
   rare_class_power: 0.5
   zoom: [0.8, 1.25]
-  site_zoom: 2
   flip: 0.5  # Only left to right. Many drone views are oblique, and turning them does harm.
 colour: {brightness: 0.2, contrast: 0.2, saturation: 0.3, hue: 0.015}
 batch: 24
