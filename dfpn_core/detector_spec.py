@@ -23,6 +23,8 @@ class DetectorSpec(Settings):
     levels: ClassVar[int] = 1  # By how many levels its losses are split, for level supervision.
     # Whether its detector has `compile_network`, and a `forward` that never waits for the GPU.
     compiles: ClassVar[bool] = False
+    # Whether copies may train on several threads: `forward` leaves torch's generator alone.
+    replicable: ClassVar[bool] = False
 
     @property
     def requirements(self) -> tuple[str, ...]:

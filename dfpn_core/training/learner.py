@@ -1,7 +1,9 @@
 """A detector with all that training changes, and the one step that changes it."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import torch
@@ -11,15 +13,15 @@ from torch import Tensor
 from dfpn_core.data.batches import HostBatch, TrainingData
 from dfpn_core.device import Compute
 from dfpn_core.models.contract import Detector, Losses
-from dfpn_core.recipe import Recipe
+from dfpn_core.recipe import LevelSupervision, Recipe
 from dfpn_core.threads import map_ahead
 from dfpn_core.training.average import WeightAverage
-from dfpn_core.training.cuda_graphs import Forward, RecordedPasses
-from dfpn_core.training.gradient import flat_gradient
+from dfpn_core.training.cuda_graphs import Forward, RecordedPasses, RecordedTasks
 from dfpn_core.training.growth import scaled_optimiser
 from dfpn_core.training.level_supervision import weighted_total
 from dfpn_core.training.norms import fit_norms, has_team_norms
 from dfpn_core.training.optimiser import build_optimisers
+from dfpn_core.training.replicas import Replicas, replica_count
 from dfpn_core.training.schedule import Timeline
 from dfpn_core.training.team import Team
 
@@ -44,15 +46,19 @@ class _Outcome(NamedTuple):
 
 class Learner:
     def __init__(self, detector: Detector, recipe: Recipe, compute: Compute, team: Team) -> None:
+        if (replicas := replica_count(recipe, compute, team)) > 1:
+            recipe = recipe.model_copy(update={"micro_batch": math.ceil(recipe.batch / replicas)})
         self._recipe, self._compute, self._team = recipe, compute, team
         fit_norms(detector, recipe, team)
         self.detector = compute.place(detector).train()
-        self._gradient = flat_gradient(detector)
+        self._replicas = Replicas(detector, replicas)
         self._records = compute.device.type == "cuda" and recipe.compile == "cuda_graphs"
-        self._forward: Forward = partial(_losses, detector, compute)
+        self._forwards: list[Forward] = [
+            partial(_losses, one, compute) for one in self._replicas.detectors
+        ]
         if self._records and not has_team_norms(detector):
             learnt = [parameter for parameter in detector.parameters() if parameter.requires_grad]
-            self._forward = RecordedPasses(self._forward, learnt)
+            self._forwards = [RecordedPasses(self._forwards[0], learnt)]
         self._optimisers = self._new_optimisers()
         self._scaler = torch.GradScaler(compute.device.type, enabled=compute.dtype == torch.float16)
         self._average = WeightAverage(detector) if recipe.average_weights else None
@@ -92,19 +98,18 @@ class Learner:
         torch.manual_seed(int(seed))
         if timeline.restarts_optimiser(step):
             self._optimisers = self._new_optimisers()
-        self._gradient.zero_()
-        outcomes = [self._accumulate(one, step, timeline) for one in passes]
-
-        # Only now is the whole batch's normaliser known.
-        normaliser = torch.stack([one.counts for one in outcomes]).sum().clamp(min=1)
-        self._team.sum_in_place(self._gradient).mul_(self._recipe.global_batch / normaliser)
-        for optimiser in self._optimisers:
-            for group in optimiser.param_groups:
-                group["lr"] = timeline.rate(step)
-            self._scaler.step(optimiser)
-        self._scaler.update()
-        if self._average:
-            self._average.update(step)
+        count, supervision = len(self._forwards), timeline.supervision(step)
+        shares = [
+            partial(self._accumulate, forward, passes[first::count], supervision)
+            for first, forward in enumerate(self._forwards)
+        ]
+        with self._replicas.step():
+            outcomes = list(chain(*self._replicas.run(shares)))
+            # Only now is the whole batch's normaliser known.
+            normaliser = torch.stack([one.counts for one in outcomes]).sum().clamp(min=1)
+            gradient = self._team.sum_in_place(self._replicas.summed_gradient())
+            gradient.mul_(self._recipe.global_batch / normaliser)
+            self._update(step, timeline.rate(step))
 
         means = torch.stack([one.sums for one in outcomes]).sum(0) * (self._team.size / normaliser)
         names, _, _, weights = outcomes[-1]
@@ -114,18 +119,33 @@ class Learner:
             **{f"level_weight/{level}": weight for level, weight in enumerate(weights, start=1)},
         }
 
-    def _accumulate(self, one: Pass, step: int, timeline: Timeline) -> _Outcome:
-        """Add one pass's gradient."""
-        losses = self._forward(one.batch)
-        sums = torch.stack(list(losses.sums.values())) * one.counts
-        counts = self._team.sum(losses.counts * one.counts)
-        total, weights = weighted_total(sums, counts, timeline.supervision(step))
-        torch.autograd.backward(self._scaler.scale(total / self._recipe.global_batch))
-        return _Outcome(list(losses.sums), sums.detach().sum(dim=1), counts, weights)
+    def _accumulate(
+        self, forward: Forward, passes: Sequence[Pass], supervision: LevelSupervision | None
+    ) -> list[_Outcome]:
+        """Add these passes' gradients."""
+        outcomes = []
+        for one in passes:
+            losses = forward(one.batch)
+            sums = torch.stack(list(losses.sums.values())) * one.counts
+            counts = self._team.sum(losses.counts * one.counts)
+            total, weights = weighted_total(sums, counts, supervision)
+            torch.autograd.backward(self._scaler.scale(total / self._recipe.global_batch))
+            outcomes.append(_Outcome(list(losses.sums), sums.detach().sum(dim=1), counts, weights))
+        return outcomes
+
+    def _update(self, step: int, rate: float) -> None:
+        for optimiser in self._optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = rate
+            self._scaler.step(optimiser)
+        self._scaler.update()
+        if self._average:
+            self._average.update(step)
 
     def _new_optimisers(self) -> list[torch.optim.Optimizer]:
         settings = scaled_optimiser(self._recipe)
-        return build_optimisers(self.detector, settings, self._compute, self._records)
+        run = RecordedTasks() if self._records else self._replicas.run
+        return build_optimisers(self.detector, settings, self._compute, run)
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -4,7 +4,7 @@ torch's own takes only two-dimensional weights, and takes them one at a time.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,9 @@ import torch
 from torch import Tensor
 
 from dfpn_core.torch_internals import each
-from dfpn_core.training.cuda_graphs import RecordedTasks, in_turn
+from dfpn_core.training.cuda_graphs import in_turn
+
+TaskRunner = Callable[[Sequence[Callable[[], None]]], object]
 
 _MOMENTUM = 0.95
 # Five rounds of this Newton-Schulz polynomial bring every singular value near 1.
@@ -27,9 +29,9 @@ class Muon(torch.optim.Optimizer):
         rate: float,
         weight_decay: float,
         dtype: torch.dtype,
-        recorded: bool = False,
+        run: TaskRunner = in_turn,
     ) -> None:
-        """If it is `recorded` as a CUDA graph, gradients and state must stay where they are."""
+        """`run` gets a task for each shape of weight. It may record them as a CUDA graph."""
         by_shape = defaultdict(list)
         for weight in weights:
             by_shape[weight.shape].append(weight)
@@ -37,15 +39,15 @@ class Muon(torch.optim.Optimizer):
             [{"params": alike} for alike in by_shape.values()],
             {"lr": rate, "weight_decay": weight_decay},
         )
-        self._dtype, self._run = dtype, RecordedTasks() if recorded else in_turn
+        self._dtype, self._run = dtype, run
         # A number would be fixed in the graph.
         self._rate = self.param_groups[0]["params"][0].new_zeros(())
 
-    @torch.no_grad()
     def step(self, closure: Callable[[], float] | None = None) -> Any:
         self._rate.fill_(self.param_groups[0]["lr"])
         self._run([partial(self._update, group) for group in self.param_groups])
 
+    @torch.no_grad()
     def _update(self, group: dict[str, Any]) -> None:
         # With the input channels last, a kernel is a matrix as it lies in memory.
         weights = [weight.movedim(1, -1) for weight in group["params"]]

@@ -8,14 +8,14 @@ from torch import Tensor, nn
 from dfpn_core.recipe import Recipe
 from dfpn_core.training.team import Team, passes_a_step
 
-_ENOUGH_CROPS = 8
+ENOUGH_CROPS = 8
 _OVER_PIXELS = 0, 2, 3
 
 
 def fit_norms(network: nn.Module, recipe: Recipe, team: Team) -> None:
     """Small passes are normalised together. If all are still few, learnt statistics stay fixed."""
     together = recipe.global_batch // passes_a_step(recipe, team.size)
-    enough = min(recipe.batch, _ENOUGH_CROPS)
+    enough = min(recipe.batch, ENOUGH_CROPS)
     are_few, are_joined = together < enough, team.size > 1 and together // team.size < enough
     has_images = bool(team.share(recipe)[0])  # Or else its pass only keeps it in step.
     for name, norm in list(network.named_modules()):

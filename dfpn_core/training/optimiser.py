@@ -5,13 +5,13 @@ from torch import nn
 
 from dfpn_core.device import Compute
 from dfpn_core.recipe import OptimiserSettings
-from dfpn_core.training.muon import Muon
+from dfpn_core.training.muon import Muon, TaskRunner
 
 _NARROWEST_MATRIX = 16  # The first layer and narrow output layers are better off with AdamW.
 
 
 def build_optimisers(
-    network: nn.Module, settings: OptimiserSettings, compute: Compute, recorded: bool = False
+    network: nn.Module, settings: OptimiserSettings, compute: Compute, run: TaskRunner
 ) -> list[torch.optim.Optimizer]:
     weights = [parameter for parameter in network.parameters() if parameter.ndim > 1]
     biases_and_norms = [parameter for parameter in network.parameters() if parameter.ndim <= 1]
@@ -31,6 +31,6 @@ def build_optimisers(
         edges = [weight for weight in weights if min(weight.shape[:2]) < _NARROWEST_MATRIX]
         groups = [{"params": edges, "weight_decay": 0.0}, rest]
         dtype = compute.dtype if compute.dtype == torch.bfloat16 else torch.float32
-        others.append(Muon(hidden, settings.rate, decay, dtype, recorded))
+        others.append(Muon(hidden, settings.rate, decay, dtype, run))
     adam = torch.optim.Adam if settings.kind == "adam" else torch.optim.AdamW
     return [adam(groups, settings.rate, betas=(settings.momentum, 0.999), fused=True), *others]

@@ -8,7 +8,7 @@ from dfpn_core.detector_spec import DetectorSpec, ResNetName
 class DfpnSpec(DetectorSpec):
     network = "dfpn_core.models.dfpn.detector:DFPN"
     levels = 3
-    compiles = True
+    compiles = replicable = True
 
     kind: Literal["dfpn"] = "dfpn"
     size: Literal["p", "n", "s", "m", "l"]
