@@ -8,7 +8,7 @@ from benchmarks.accuracy import coco_figures
 from benchmarks.measure import dfpn, table
 
 VARIANTS = "Without SCAM", "With SCAM", "And level supervision"
-VALIDATION = "validation={protocol: coco, keep: last, every_epochs: 20}"
+VALIDATION = "validation={protocol: coco, keep: last, every_epochs: 40}"
 SEARCH = "search={onset_shares: [0.6, 0.8], weights: [2, 3]}"
 
 

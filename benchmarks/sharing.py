@@ -12,7 +12,7 @@ _EPOCH = """
 import sys, dfpn_core
 from pathlib import Path
 from benchmarks.training import Location, epoch
-print(epoch(Location(sys.argv[1]), Path(sys.argv[2]), ("dfpn-n",), 6, 10**6)[0])
+print(epoch(Location(sys.argv[1]), Path(sys.argv[2]), ("dfpn-n", *sys.argv[3:]), 6, 10**6)[0])
 """
 
 
@@ -20,20 +20,20 @@ def beside_a_busy_program(arguments: Namespace, scratch: Path) -> None:
     """Six seconds of `dfpn-n`, in crops a second."""
     index = ingested(arguments.data, scratch).location
 
-    def rate(*variables: str) -> float:
-        return float(
-            subprocess.check_output(
-                ["env", *variables, sys.executable, "-c", _EPOCH, index, scratch]
-            )
-        )
+    def rate(variables: tuple[str, ...] = (), settings: tuple[str, ...] = ()) -> float:
+        command = "env", *variables, sys.executable, "-c", _EPOCH, index, scratch, *settings
+        return float(subprocess.check_output(command))
 
-    ways = {"By default": (), "One thread": ("OMP_NUM_THREADS=1",)}
-    ways["OpenMP's own waiting"] = ("GOMP_SPINCOUNT=300000",)
+    ways = {
+        "By default": {},
+        "Sharing each operator": {"settings": ("micro_batch=24",)},
+        "One thread": {"variables": ("OMP_NUM_THREADS=1",)},
+    }
     rate()  # Fills the cache.
-    idle = [rate(*variables) for variables in ways.values()]
+    idle = [rate(**way) for way in ways.values()]
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
         try:
-            shared = [rate(*variables) for variables in ways.values()]
+            shared = [rate(**way) for way in ways.values()]
         finally:
             busy.kill()
     table(

@@ -38,7 +38,7 @@ def test_a_replayed_step_changes_what_a_plain_one_does(dataset, tmp_path, monkey
     monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
     monkeypatch.setattr(TrainingData, "load", with_more_padding(TrainingData.load, 3))
     monkeypatch.setattr(torch, "GradScaler", partial(torch.GradScaler, init_scale=4))
-    settings = *TINY, "batch=7", "micro_batch=4", "steps=9", "level_supervision.onset_epoch=10"
+    settings = *TINY, "batch=7", "micro_batch=4", "steps=9", "level_supervision.onset_epoch=20"
     (plain, data, timeline), (replayed, _, _) = (
         learner_and_data(dataset, tmp_path, Compute.choose(precision), *settings, f"compile={how}")
         for how in ("never", "cuda_graphs")

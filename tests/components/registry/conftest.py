@@ -24,7 +24,7 @@ def server(tmp_path_factory):
 def trained(scenes, model, tmp_path_factory):
     """The data, and models that are untrained, weak and strong."""
     renames = {"truck": SCRIPT, "car": "a,b@c $x$"}
-    own = "batch=8", "level_supervision.onset_epoch=15"
+    own = "batch=8", "level_supervision.onset_epoch=30"
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DFPN_HOME", str(tmp_path_factory.mktemp("trained")))
         data = dfpn.ingest(scenes, reading=dfpn.IngestOptions(rename=renames))

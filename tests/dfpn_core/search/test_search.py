@@ -88,7 +88,7 @@ def test_the_default_grid_is_the_papers_shape_at_a_third_of_the_cost():
     space = space_of(recipe="dfpn-paper-visdrone")
     assert (space.onsets, space.trials, space.cost) == ((180, 160, 140, 120), 12, pytest.approx(4))
     assert (space.control.level_supervision.onset_epoch, space.rung_epochs) == (None, ())
-    assert space_of("search.method=optuna").rung_epochs == (14, 16, 18)
+    assert space_of("search.method=optuna").rung_epochs == (28, 32, 36)
     assert list(space_of(recipe="dmffpn-r18").axes) == ["optimiser.rate"]
 
 

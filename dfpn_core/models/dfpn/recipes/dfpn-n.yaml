@@ -17,10 +17,10 @@ input:
 colour: {brightness: 0.2, contrast: 0.2, saturation: 0.3, hue: 0.015}
 batch: 24
 batch_growth: auto
-epochs: 20
+epochs: 40
 # From scratch, Muon learns far faster than AdamW, and wants this much decay.
 optimiser: {kind: muon, rate: 0.007, weight_decay: 0.2}
 schedule: {kind: linear, warmup_share: 0.05, final_share: 0.01}
 level_supervision: {onset_epoch: null, top: 2}
 average_weights: true
-validation: {every_epochs: 5, protocol: aerial, keep: best}
+validation: {every_epochs: 10, protocol: aerial, keep: best}
