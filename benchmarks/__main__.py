@@ -53,6 +53,7 @@ def main() -> None:
     parser.add_argument("--images", type=int, default=images, help="in a timed epoch")
     parser.add_argument("--minutes", type=float, default=10, help="of each run for accuracy")
     parser.add_argument("--steps", type=int, default=1750, help="of ablation and unseen sites")
+    parser.add_argument("--recipe", default="dfpn-n", help="for unseen sites")
     parser.add_argument("--model", type=Path, help="for exports, maps and tracking.panned")
     parser.add_argument("--split", default="val", help="that ablation scores")
     parser.add_argument("--seeds", type=int, default=3)

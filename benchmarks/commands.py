@@ -91,9 +91,13 @@ def _commands(inputs: Inputs, home: Path) -> Iterator[tuple[str, Timed]]:
     yield "unpack", run("unpack", inputs.data, "--out", home / "unpacked")
     yield "export", run("export", model, "--out", home / "model.onnx")
     yield "export, int8", run("export", model, data, "--precision=int8", "--out", home / "8.onnx")
+    yield "run, training too", run("run", *training, "--set=seed=1", "--floor=0")
+    run("models", "promote", 1, "--reason=To roll back to.")
     for command in (
-        ("models", "promote", 1, "--reason=Timed."),
+        ("models", "promote", 2, "--reason=Timed."),
+        ("models", "rollback"),
         ("models", "release"),
+        ("models", "retire", "--class=car", "--reason=Timed."),
         ("models", "list"),
         ("models", "pull", "models:/dfpn@champion", "--out", home / "pulled"),
         ("pipeline", "compile", "--out", home / "pipeline.yaml"),

@@ -20,11 +20,18 @@ from dfpn_core.data.views.view import View
 from dfpn_core.device import Compute
 from dfpn_core.location import Location
 
-TILE_PX, BATCH, EMPTY_SHARE = 160, 24, 0.05
-# An update every batch, little warm-up, and no augmentation that shrinks tiny objects further.
-SETTINGS = {"nbs": BATCH, "warmup_epochs": 0.5, "mosaic": 0, "scale": 0.2, "translate": 0.2}
+TILE_PX, EMPTY_SHARE = 160, 0.05
+# Little warm-up, and no augmentation that shrinks tiny objects further.
+SETTINGS = {"warmup_epochs": 0.5, "mosaic": 0, "scale": 0.2, "translate": 0.2}
 SETTINGS |= {"warmup_bias_lr": 0, "cache": "ram", "val": False, "deterministic": False}
-ADAMW, MUSGD = {"optimizer": "AdamW", "lr0": 0.003}, {"optimizer": "MuSGD", "lr0": 0.01}
+TRIED = (  # The network, its optimiser, rate and batch.
+    ("yolo11n", "AdamW", 0.003, 24),
+    ("yolo11n", "AdamW", 0.008, 24),
+    ("yolo11n", "AdamW", 0.001, 24),
+    ("yolo11n", "AdamW", 0.002, 10),
+    ("yolo26n", "AdamW", 0.003, 24),
+    ("yolo26n", "MuSGD", 0.01, 24),
+)
 
 
 def write_tiles(folder: Path, dataset: Dataset) -> Path:
@@ -62,8 +69,9 @@ def peer_results(name: str, settings: dict, tiles: Path, index: Location, folder
     dataset, model, steps, rows = Dataset.open(index), YOLO(f"{name}.yaml"), [], []
     model.add_callback("on_train_start", lambda _: torch.set_num_threads(1))
     model.add_callback("on_train_batch_end", steps.append)
-    sizes = {"imgsz": TILE_PX, "batch": BATCH}
-    model.train(data=tiles, project=folder, pretrained=False, plots=False, **sizes, **settings)
+    model.train(
+        data=tiles, project=folder, pretrained=False, plots=False, imgsz=TILE_PX, **settings
+    )
     model = YOLO(model.trainer.last)
     for record in dataset.split("val"):
         pixels = decode(dataset.read(record))[..., ::-1].copy()
@@ -96,11 +104,15 @@ def one_thread(arguments: Namespace, scratch: Path) -> None:
             options = f"--minutes={minutes}", f"--set=precision={precision}"
             steps, _, *aps = trained_figures(data, scratch, *options)[1]
             yield f"dfpn-n in {precision}", steps, *aps
-        # MuSGD computes in bf16, and takes seconds a step where that is emulated.
-        for name, own in ("yolo11n", ADAMW), ("yolo26n", MUSGD if has_bf16 else ADAMW):
-            settings, folder = SETTINGS | own | {"time": minutes / 60}, scratch / name
+        for number, (name, optimiser, rate, batch) in enumerate(TRIED):
+            if optimiser == "MuSGD" and not has_bf16:
+                continue  # It computes in bf16, and takes seconds a step where that is emulated.
+            # With `nbs` at the batch, it updates after each.
+            own = {"optimizer": optimiser, "lr0": rate, "batch": batch, "nbs": batch}
+            settings, folder = SETTINGS | own | {"time": minutes / 60}, scratch / str(number)
             steps = apart(peer_results, name, settings, tiles, dataset.location, folder)
-            yield name, steps, *coco_figures(data, scratch, "--detections", folder / "found.json")
+            aps = coco_figures(data, scratch, "--detections", folder / "found.json")
+            yield f"{name}, {optimiser} at {rate}, batch {batch}", steps, *aps
 
     table(["Trainer", HEADER[0], *HEADER[2:]], rows())
 

@@ -53,13 +53,14 @@ def ways(arguments: Namespace, scratch: Path) -> None:
 
 
 def unseen(arguments: Namespace, scratch: Path) -> None:
-    """dfpn-n with a wide zoom for `--steps` on all sites but one; `coco` AP on each test."""
+    """`--recipe` with a wide zoom for `--steps` on all sites but one; `coco` AP on each test."""
     sites = sorted(one for one in arguments.data.iterdir() if one.is_dir())
     every = [f"--data={site}" for site in sites]
 
     def row(left_out: Path, seed: int) -> tuple[object, ...]:
         others = (option for option in every if option != f"--data={left_out}")
-        settings = "--recipe=dfpn-n", f"--set=steps={arguments.steps}", f"--set=seed={seed}"
+        recipe = f"--recipe={arguments.recipe}"
+        settings = recipe, f"--set=steps={arguments.steps}", f"--set=seed={seed}"
         model = dfpn(scratch, "train", *others, *settings, _WIDE_ZOOM).result["model"]
         scored = *every, "--split=test", "--protocol=coco", f"--model={model}"
         scores = dfpn(scratch, "evaluate", *scored).result["sources"]
