@@ -26,11 +26,15 @@ def learnt(dataset, folder, steps, *overrides, state=None):
     return learner
 
 
+def weights(learner):
+    return torch.cat([one.detach().flatten() for one in learner.detector.parameters()])
+
+
 def test_two_threads_learn_what_one_does_from_the_same_halves(dataset, tmp_path):
-    together = list(learnt(dataset, tmp_path, range(3)).detector.parameters())
+    together = weights(learnt(dataset, tmp_path, range(3)))
     assert torch.get_num_threads() == 2
     torch.set_num_threads(1)
-    alone = list(learnt(dataset, tmp_path, range(3), "micro_batch=8").detector.parameters())
+    alone = weights(learnt(dataset, tmp_path, range(3), "micro_batch=8"))
     torch.testing.assert_close(together, alone, rtol=0, atol=0)
 
 
