@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
-import numpy as np
 from torch import Tensor, distributed
 
 from dfpn_core.recipe import Recipe
@@ -62,11 +61,13 @@ class Team:
     def share(self, recipe: Recipe, as_if_whole: bool = False) -> list[list[int]]:
         """This worker's slots of the global batch, as one list for each forward pass.
 
-        All workers make equally many passes, so a list is empty when slots run out.
+        All workers make equally many passes, so a list is empty when slots run out. Slots are
+        dealt in turn, since neighbours read alike images and would bias a pass's batch norm.
         """
         size = self.whole if as_if_whole else self.size
-        parts = np.array_split(np.arange(recipe.global_batch), size * passes_a_step(recipe, size))
-        return [part.tolist() for part in parts[self.rank :: size]]
+        passes = size * passes_a_step(recipe, size)
+        firsts = range(self.rank, passes, size)
+        return [list(range(first, recipe.global_batch, passes)) for first in firsts]
 
     def __deepcopy__(self, _: object) -> "Team":
         return self  # A copy of a detector has the same team.

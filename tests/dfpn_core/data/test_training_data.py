@@ -21,6 +21,7 @@ from dfpn_core.data.views.view import View
 from dfpn_core.location import CacheSpace
 from dfpn_core.recipes import load_recipe
 from dfpn_core.threads import map_ahead
+from dfpn_core.training.team import Team
 from tests.harms import cut, zero
 from tests.support import labels, record
 from tests.tiny import TINY, ingested
@@ -129,6 +130,14 @@ def test_a_pass_draws_by_weight_and_a_slot_reads_few_row_groups(monkeypatch):
     assert all(len(set(lane // 10)) <= 11 for lane in drawn.T)
     assert all(len(set(lane[:80])) <= 21 for lane in drawn.T)
     assert order[order.steps_a_pass].tolist() != drawn[0].tolist()
+
+
+@pytest.mark.parametrize("passes", [2, 3])
+def test_each_pass_of_a_batch_sees_both_of_two_sites(passes):
+    records = [record(row_group=site) for site in range(2) for _ in range(120)]
+    order = SampleOrder(records, np.ones(240), 240, batch=24, seed=0)
+    share = Team().share(load_recipe("dfpn-n", [f"micro_batch={24 // passes}"]))
+    assert [np.mean(order[5][slots] // 120) for slots in share] == [0.5] * passes
 
 
 def test_the_cache_is_bounded_and_mends_itself(dataset, tmp_path):
