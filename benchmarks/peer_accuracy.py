@@ -26,8 +26,6 @@ SETTINGS = {"warmup_epochs": 0.5, "mosaic": 0, "scale": 0.2, "translate": 0.2}
 SETTINGS |= {"warmup_bias_lr": 0, "cache": "ram", "val": False, "deterministic": False}
 TRIED = (  # The network, its optimiser, rate and batch.
     ("yolo11n", "AdamW", 0.003, 24),
-    ("yolo11n", "AdamW", 0.008, 24),
-    ("yolo11n", "AdamW", 0.001, 24),
     ("yolo11n", "AdamW", 0.002, 10),
     ("yolo26n", "AdamW", 0.003, 24),
     ("yolo26n", "MuSGD", 0.01, 24),
