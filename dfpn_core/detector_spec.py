@@ -25,6 +25,8 @@ class DetectorSpec(Settings):
     compiles: ClassVar[bool] = False
     # Whether copies may train on several threads: `forward` leaves torch's generator alone.
     replicable: ClassVar[bool] = False
+    # Whether ONNX has each operator of its `detect`, counting those of `onnx_operators.py`.
+    exports_as_traced: ClassVar[bool] = False
 
     @property
     def requirements(self) -> tuple[str, ...]:

@@ -56,3 +56,9 @@ def sizes_of_one_are_traced() -> AbstractContextManager[Any]:
     except AttributeError:
         return nullcontext()
     return patch
+
+
+def skip_second_trace(program: torch.export.ExportedProgram) -> None:
+    """The ONNX exporter then takes the operators as they are, so it must know every one."""
+    program.graph.eliminate_dead_code()
+    vars(program)["run_decompositions"] = lambda table: program

@@ -6,7 +6,6 @@ import warnings
 import numpy as np
 import onnx
 import torch
-from onnxscript import opset18 as onnx_op
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -17,13 +16,13 @@ from dfpn_core.errors import UserError
 from dfpn_core.inference.folding import fold_batch_norm
 from dfpn_core.inference.network import Size
 from dfpn_core.inference.onnx_network import OnnxNetwork
+from dfpn_core.inference.onnx_operators import OPSET, TRANSLATIONS, suppression
 from dfpn_core.inference.torch_network import detections_of
 from dfpn_core.models.build import load_detector
 from dfpn_core.models.contract import Candidates
 from dfpn_core.models.folder import ModelFolder
-from dfpn_core.torch_internals import sizes_of_one_are_traced
+from dfpn_core.torch_internals import sizes_of_one_are_traced, skip_second_trace
 
-_OPSET = 18
 _TRACED_SIZE = 250, 330
 # One is larger and one smaller than that, so that a size which the trace has fixed shows.
 _CHECKED_SIZES = (701, 403), (150, 217)
@@ -52,7 +51,7 @@ class Graph(nn.Module):
         if min_score is None:
             return boxes, scores
         limits = torch.tensor([2**31]), torch.tensor([self.settings.nms_iou]), min_score
-        kept = _suppression(boxes[None], scores.T[None], *limits)
+        kept = suppression(boxes[None], scores.t()[None], *limits)
         labels, rows = kept[:, 1], kept[:, 2]
         count = torch.sym_min(rows.shape[0], self.settings.max_detections or 2**31)
         best_scores, best = scores[rows, labels].topk(count)
@@ -66,15 +65,21 @@ class Graph(nn.Module):
         for name in "torch.onnx", "onnxscript", "onnx_ir":
             logging.getLogger(name).setLevel(logging.ERROR)
         # The coarsest map may be one cell wide.
-        with warnings.catch_warnings(action="ignore"), sizes_of_one_are_traced():
-            program = torch.onnx.export(
+        with warnings.catch_warnings(action="ignore"), sizes_of_one_are_traced(), torch.no_grad():
+            trace = torch.export.export(
                 self,
                 tuple(inputs.values()),
+                dynamic_shapes=[sides, None][: len(inputs)],
+                prefer_deferred_runtime_asserts_over_guards=True,
+            )
+            if self._model.card.recipe.model.exports_as_traced:
+                skip_second_trace(trace)
+            program = torch.onnx.export(
+                trace,
                 input_names=list(inputs),
                 output_names=["boxes", "scores", "labels"][: 2 + nms],
-                dynamic_shapes=[sides, None][: len(inputs)],
-                custom_translation_table={torch.ops.dfpn.suppression.default: _onnx_suppression},
-                opset_version=_OPSET,
+                custom_translation_table=TRANSLATIONS,
+                opset_version=OPSET,
                 verbose=False,
             )
         assert program
@@ -94,7 +99,9 @@ class Graph(nn.Module):
             best, (found,) = expected[:_CHECKED_BOXES], network(pixels[None], settings)
             # Of candidates whose scores tie, as a barely trained model's do, rounding picks one.
             ties = np.isclose(best.scores[:, None], candidates.scores.flatten().numpy(), atol=0)
-            best = best[ties.sum(axis=1) == 1]
+            # Such a model also gives boxes so thin that they overlap nothing.
+            is_thin = (best.boxes[:, 2:] - best.boxes[:, :2]).min(axis=1) < 1
+            best = best[(ties.sum(axis=1) == 1) & ~is_thin]
             overlaps = iou(
                 torch.from_numpy(best.boxes[:, None]), torch.from_numpy(found.boxes)
             ).numpy()
@@ -107,20 +114,3 @@ class Graph(nn.Module):
                     f"The ONNX graph of {self._model.path} gives {agreeing.sum()} of PyTorch's "
                     f"best {len(agreeing)} boxes, so it was not written. Use the pinned packages."
                 )
-
-
-@torch.library.custom_op("dfpn::suppression", mutates_args=())
-def _suppression(
-    boxes: Tensor, scores: Tensor, most: Tensor, nms_iou: Tensor, min_score: Tensor
-) -> Tensor:
-    """Stands for ONNX's NonMaxSuppression while the graph is traced."""
-    raise NotImplementedError
-
-
-@_suppression.register_fake
-def _suppressions_shape(boxes: Tensor, *others: Tensor) -> Tensor:
-    return boxes.new_empty((torch.library.get_ctx().new_dynamic_size(), 3), dtype=torch.int64)
-
-
-def _onnx_suppression(boxes, scores, most, nms_iou, min_score):  # type: ignore[no-untyped-def]
-    return onnx_op.NonMaxSuppression(boxes, scores, most, nms_iou, min_score)

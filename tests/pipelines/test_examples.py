@@ -60,7 +60,10 @@ def test_a_third_detector_is_one_folder(scenes, tmp_path):
     shutil.copytree(ROOT / "dfpn_core", tmp_path / "dfpn_core")
     shutil.copytree(ROOT / "examples/centres", tmp_path / "dfpn_core/models/centres")
     train = "train", "--data", scenes, "--recipe=centres", "--set=steps=200"
-    assert dfpn_json(*train, PYTHONPATH=tmp_path)["metrics"]["AP50"] > 0.2
+    trained = dfpn_json(*train, PYTHONPATH=tmp_path)
+    assert trained["metrics"]["AP50"] > 0.2
+    export = "export", trained["model"], "--out", (file := tmp_path / "centres.onnx")
+    assert dfpn_json(*export, PYTHONPATH=tmp_path)["file"] == str(file)
 
 
 def test_nothing_is_installed_under_a_name_that_users_give_their_own(tmp_path):

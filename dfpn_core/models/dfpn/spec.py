@@ -8,7 +8,7 @@ from dfpn_core.detector_spec import DetectorSpec, ResNetName
 class DfpnSpec(DetectorSpec):
     network = "dfpn_core.models.dfpn.detector:DFPN"
     levels = 3
-    compiles = replicable = True
+    compiles = replicable = exports_as_traced = True
 
     kind: Literal["dfpn"] = "dfpn"
     size: Literal["p", "n", "s", "m", "l"]

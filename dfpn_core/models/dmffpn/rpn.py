@@ -1,7 +1,7 @@
 """The region proposal network."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -78,13 +78,12 @@ class RPN(nn.Module):
         boxes, logits, first = [], [], 0
         for _, rows, columns in anchors.levels:
             own = anchors.logits.narrow(1, first, rows * columns * len(_ASPECT_RATIOS))
-            best, chosen = own.topk(torch.sym_min(count, own.shape[1]), dim=1)
+            best, chosen = _best(own, count)
             deltas, starts = picked(anchors.deltas, first + chosen), anchors.boxes[first + chosen]
             boxes.append(inside(self.regression.apply(deltas, starts), height, width))
             logits.append(_suppressed(boxes[-1], best, width))
             first += own.shape[1]
-        offered = torch.cat(logits, dim=1)
-        best, chosen = offered.topk(torch.sym_min(count, offered.shape[1]), dim=1)
+        best, chosen = _best(torch.cat(logits, dim=1), count)
         return Regions(picked(torch.cat(boxes, dim=1), chosen), best > -torch.inf)
 
 
@@ -95,6 +94,15 @@ def anchor_boxes(map_: Tensor, stride: int, size_px: float) -> Tensor:
     stretch = torch.tensor(_ASPECT_RATIOS).sqrt().to(map_.device, non_blocking=True)
     sizes = size_px * torch.stack([1 / stretch, stretch], dim=1)
     return from_centres((cells[:, None] + 0.5) * stride, sizes).flatten(0, 1)
+
+
+def _best(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """(B, N) -> each row's `count` highest, or all N, and their places."""
+    count = cast(int, torch.sym_min(count, logits.shape[1]))
+    if torch.compiler.is_exporting():
+        # The tracer then sees one symbol, and not a formula to simplify at every operator.
+        count = cast(int, torch.full((), count).item())
+    return logits.topk(count, dim=1)
 
 
 def _suppressed(boxes: Tensor, logits: Tensor, width: int) -> Tensor:

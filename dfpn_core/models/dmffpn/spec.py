@@ -11,6 +11,7 @@ class DmffpnSpec(DetectorSpec):
     """The defaults are the paper's. Counts are for one image."""
 
     network = "dfpn_core.models.dmffpn.detector:DMFFPN"
+    exports_as_traced = True
 
     kind: Literal["dmffpn"] = "dmffpn"
     backbone: ResNetName

@@ -7,15 +7,19 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import torch
 from PIL import Image
 
 import dfpn_core
+from dfpn_core.data.scenes import example_scene
 from dfpn_core.errors import UserError
 from dfpn_core.evaluation.protocols import common_classes
-from dfpn_core.inference import export, onnx_graph
+from dfpn_core.inference import export
+from dfpn_core.inference.onnx_operators import OPSET, TRANSLATIONS
 from dfpn_core.recipes import load_recipe
+from dfpn_core.torch_internals import skip_second_trace
 from tests.support import assert_same_boxes, in_fp32
-from tests.tiny import TINY_DMFFPN, finish, tiny_job
+from tests.tiny import TINY, TINY_DMFFPN, finish, tiny_job
 
 pytestmark = pytest.mark.slow
 
@@ -46,6 +50,48 @@ def test_an_export_gives_pytorchs_boxes_at_any_size(call, request, scenes, tmp_p
     )
 
 
+class _Untranslated(torch.nn.Module):
+    def forward(self, x, y):
+        grids = (torch.stack(torch.meshgrid(x, y, indexing=order)) for order in ("ij", "xy"))
+        moved = (x + y[0]).add_(x).relu_().detach_().to("cpu", torch.float32)
+        whole = y.long().to(y.device, non_blocking=True)
+        return *grids, moved, whole, 2 - x, (x / x.abs() / (x - 3)).nan_to_num()
+
+
+def test_our_operators_compute_what_torchs_do():
+    inputs = torch.tensor([-2.0, 0, 3, 7]), torch.tensor([1.5, -4.5])
+    trace = torch.export.export(_Untranslated(), inputs)
+    skip_second_trace(trace)
+    used = {node.target for node in trace.graph.nodes}
+    assert {torch.ops.aten.relu_.default, torch.ops.aten.to.dtype_layout} <= used
+    program = torch.onnx.export(trace, custom_translation_table=TRANSLATIONS, opset_version=OPSET)
+    torch.testing.assert_close(program(*inputs), _Untranslated()(*inputs), rtol=0, atol=0)
+    assert any(node.name.startswith("node_relu_") for node in program.model.graph)  # Traced once.
+
+
+@pytest.mark.acceptance
+@pytest.mark.parametrize("size", [None, (256, 192)])
+@pytest.mark.parametrize(
+    ("recipe", "changes"),
+    [
+        ("dfpn-n-pretrained", []),
+        ("dfpn-n", ["model={kind: dfpn, size: s, neck: fpn, scam: false}"]),
+        ("dfpn-n", ["model.size=n", "model.backbone=resnet18"]),
+        ("dmffpn-r18", [*TINY_DMFFPN, "model.fusion=add", "model.backbone=resnet50"]),
+    ],
+)
+def test_every_kind_of_network_is_exported(dataset, tmp_path, recipe, changes, size):
+    settings = load_recipe(recipe, [*TINY, "start=null", *changes, "steps=30", "precision=fp32"])
+    model = finish(tiny_job(dataset, tmp_path, recipe=settings))
+    file = export.export_onnx(model, export.Exported(file=tmp_path / "a.onnx", nms=True, size=size))
+    pixels = [np.array(example_scene().resize((256, 192)))]
+    expected, found = (
+        dfpn_core.load(one).predict(pixels, min_score=0.001) for one in (model.path, file)
+    )
+    assert len(found[0])
+    assert np.allclose(found[0].scores[:5], expected[0].scores[:5], atol=1e-4)
+
+
 def test_the_manuals_script_needs_only_onnxruntime(exported, scenes, tmp_path):
     folder, file = exported
     (tmp_path / "model.onnx").symlink_to(file)
@@ -68,10 +114,10 @@ def test_the_manuals_script_needs_only_onnxruntime(exported, scenes, tmp_path):
 
 
 def test_an_export_that_disagrees_is_not_written(model, tmp_path, monkeypatch):
-    suppression = onnx_graph._onnx_suppression
-    monkeypatch.setattr(
-        onnx_graph,
-        "_onnx_suppression",
+    suppression = TRANSLATIONS[operator := torch.ops.dfpn.suppression.default]
+    monkeypatch.setitem(
+        TRANSLATIONS,
+        operator,
         lambda b, s, most, iou, low: suppression(b, s, most, iou, iou),
     )
     with pytest.raises(UserError, match="not written"):
