@@ -127,7 +127,8 @@ def _find_pairs(
         for start in range(first, last, _DETECTIONS_AT_ONCE):
             some = boxes[start : min(start + _DETECTIONS_AT_ONCE, last), :, None]
             touch = (some[:, 0] < x2) & (some[:, 2] > x1) & (some[:, 1] < y2) & (some[:, 3] > y1)
-            touching.append(np.add(touch.nonzero(), [[start], [left]]))
+            places = np.divmod(np.flatnonzero(touch), right - left)  # Far quicker than nonzero().
+            touching.append(np.add(places, [[start], [left]]))
     rows, columns = np.concatenate(touching, axis=1)
     alike = (truth.classes[columns] == classes[rows]) | (truth.classes[columns] == EVERY_CLASS)
     rows, columns = rows[alike], columns[alike]
