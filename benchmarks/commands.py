@@ -4,18 +4,24 @@ import importlib
 import os
 import shutil
 from argparse import Namespace
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import psutil
 from PIL import Image
 
 import dfpn as api
 from benchmarks.inputs import labels_of, photos, subset
-from benchmarks.measure import Timed, apart, dfpn, seconds, table
+from benchmarks.measure import PROGRAM, Timed, apart, dfpn, seconds, table
+from benchmarks.prediction import random_model
+from dfpn_core.data.framing import Framing
 from tests.flights import view, write_flight, write_geotiff
+from tests.pipelines import kubeflow_api
+from tests.servers import Server, answers, free_port, serving
 
 # So short that what surrounds training shows.
 STEPS, ONE_TRIAL = "steps=20", "search={onset_shares: [0.5], weights: [2]}"
@@ -93,6 +99,7 @@ def _commands(inputs: Inputs, home: Path) -> Iterator[tuple[str, Timed]]:
     yield "export, int8", run("export", model, data, "--precision=int8", "--out", home / "8.onnx")
     yield "run, training too", run("run", *training, "--set=seed=1", "--floor=0")
     run("models", "promote", 1, "--reason=To roll back to.")
+    yield "ui, until it answers", _ui(home)
     for command in (
         ("models", "promote", 2, "--reason=Timed."),
         ("models", "rollback"),
@@ -106,6 +113,19 @@ def _commands(inputs: Inputs, home: Path) -> Iterator[tuple[str, Timed]]:
         ("clean", "--yes"),
     ):
         yield " ".join(command[:2]), run(*command)
+
+
+def _ui(home: Path) -> Timed:
+    command = *PROGRAM, "ui", "--port", (port := free_port())
+    is_up = partial(answers, f"http://127.0.0.1:{port}/")
+    server = Server(command, is_up, {"DFPN_HOME": str(home)})
+    try:
+        took = seconds(server.start)
+        leader = psutil.Process(server.process.pid)
+        held = sum(one.memory_info().rss for one in [leader, *leader.children(recursive=True)])
+    finally:
+        server.kill()
+    return Timed(took, held / 1e9, None)
 
 
 def _calls(inputs: Inputs, home: Path) -> dict[str, float]:
@@ -129,8 +149,38 @@ def _calls(inputs: Inputs, home: Path) -> dict[str, float]:
         "audit": lambda: api.audit(data, train(), split="val"),
         "unpack": lambda: api.unpack(data, home / "unpacked"),
         "export": lambda: api.export(train(), home / "model.onnx"),
+        "export, int8": lambda: api.export(train(), home / "8.onnx", precision="int8"),
     }
     return {name: seconds(call) for name, call in calls.items()}
 
 
-PARTS = (small_and_large,)
+def networks(arguments: Namespace, scratch: Path) -> None:
+    """Seconds of `dfpn export`, whose work follows the network and not the data."""
+
+    def row(recipe: str) -> tuple[object, ...]:
+        model, out = random_model(scratch, Framing(), recipe=recipe), scratch / f"{recipe}.onnx"
+        return recipe, *dfpn(scratch / "home", "export", model, "--out", out)[:2]
+
+    table(["Recipe", "Seconds", "Peak GB"], map(row, ("dfpn-n", "dfpn-m", "dmffpn-r50")))
+
+
+def kubeflow(arguments: Namespace, scratch: Path) -> None:
+    """Seconds, against the tests' stand-in for Kubeflow's server, which needs DFPN_TEST_DATA."""
+    kubeflow_api.PAGE = 100  # As many as are asked for.
+    schema = Path(os.environ["DFPN_TEST_DATA"], "schemas/kfp-api.swagger.json")
+    job = "--data=s3://fleet/flights", "--image=fleet:1"
+    commands = {"submit": job, "schedule": (*job, "--cron=0 2 * * *")}
+    commands |= {"schedules": (), "unschedule": ()}
+
+    def row(earlier_runs: int) -> tuple[object, ...]:
+        with serving(kubeflow_api.handler_for(schema)) as server:
+            server.stored, server.invalid, server.refusal = defaultdict(dict), [], None
+            kubeflow_api.add_runs(server, "another", *["SUCCEEDED"] * earlier_runs)
+            where = f"--host={server.url}", f"--namespace={kubeflow_api.NAMESPACE}"
+            run = partial(dfpn, scratch / "home", "pipeline", KF_PIPELINES_TOKEN=kubeflow_api.TOKEN)
+            return earlier_runs, *(run(c, *own, *where).seconds for c, own in commands.items())
+
+    table(["Earlier runs", *commands], map(row, (0, 2000)))
+
+
+PARTS = small_and_large, networks, kubeflow

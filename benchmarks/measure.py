@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_COMMAND = "from dfpn.cli.main import main; main()"
+PROGRAM = sys.executable, "-c", "from dfpn.cli.main import main; main()"
 
 
 class Timed(NamedTuple):
@@ -24,18 +24,7 @@ def dfpn(home: Path, *arguments: object, **variables: str) -> Timed:
     """The command, start-up included."""
     # A child starts with its parent's peak, so a small shell stands between.
     peak = home.with_suffix(".peak")
-    command = [
-        "/usr/bin/time",
-        "-f",
-        "%M",
-        "-o",
-        peak,
-        sys.executable,
-        "-c",
-        _COMMAND,
-        *arguments,
-        "--json",
-    ]
+    command = "/usr/bin/time", "-f", "%M", "-o", peak, *PROGRAM, *arguments, "--json"
     start = time.perf_counter()
     process = subprocess.run(
         list(map(str, command)),

@@ -3,12 +3,14 @@
 import json
 import re
 import uuid
+from datetime import date, timedelta
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl, urlsplit
 
 import jsonschema
 
 TOKEN, NAMESPACE, PAGE = "token", "fleet", 2
+_CREATED = "2027-01-01T00:00:00Z"
 KINDS = {"experiments": "experiment", "runs": "run", "recurringruns": "recurring_run"}
 
 
@@ -22,6 +24,16 @@ def closed(schema):
         else {}
     )
     return shut | {key: closed(value) for key, value in schema.items()}
+
+
+def add_runs(kubeflow, schedule, *states):
+    for number, state in enumerate(states):
+        kubeflow.stored["run"][number] = {
+            "run_id": f"r{number}",
+            "recurring_run_id": schedule,
+            "state": state,
+            "created_at": f"{date(2027, 1, 1) + timedelta(number)}T02:00:00Z",
+        }
 
 
 def handler_for(schema_file):
@@ -81,7 +93,9 @@ def handler_for(schema_file):
                 del items[identity]
                 if query.get("propagation_policy") != "ORPHAN":  # Kubernetes collects its runs.
                     runs = self.server.stored["run"]
-                    for run in [k for k, v in runs.items() if v["recurring_run_id"] == identity]:
+                    for run in [
+                        k for k, v in runs.items() if v.get("recurring_run_id") == identity
+                    ]:
                         del runs[run]
             elif self.command == "POST":
                 assert (
@@ -89,7 +103,7 @@ def handler_for(schema_file):
                     or body["experiment_id"] in self.server.stored["experiment"]
                 )
                 identity = uuid.uuid4().hex
-                items[identity] = body | {f"{kind}_id": identity}
+                items[identity] = body | {f"{kind}_id": identity, "created_at": _CREATED}
                 return items[identity]
             else:
                 assert query["namespace"] == NAMESPACE

@@ -7,7 +7,7 @@ import pytest
 
 from dfpn_core.recipes import as_yaml, load_recipe
 from tests.infra.documents import ROOT
-from tests.pipelines.kubeflow_api import NAMESPACE, TOKEN, handler_for
+from tests.pipelines.kubeflow_api import NAMESPACE, TOKEN, add_runs, handler_for
 from tests.servers import serving
 
 DATA = "--data", "s3://fleet/flights"
@@ -31,16 +31,6 @@ def pipeline(call, kubeflow):
         yield lambda *arguments, **options: thread.submit(
             call, "pipeline", *arguments, "--namespace", NAMESPACE, **options
         ).result()
-
-
-def add_runs(kubeflow, schedule, *states):
-    for number, state in enumerate(states):
-        kubeflow.stored["run"][number] = {
-            "run_id": f"r{number}",
-            "recurring_run_id": schedule,
-            "state": state,
-            "created_at": f"2027-01-{number + 1:02}T02:00:00Z",
-        }
 
 
 def test_submit_sends_the_graph_and_says_what_will_train(pipeline, kubeflow, tmp_path):
