@@ -93,12 +93,13 @@ class Graph(nn.Module):
             with torch.no_grad():
                 candidates = self.candidates(torch.from_numpy(pixels)[None])
             # Low enough that even a model for other images finds something.
-            lowest = float(candidates.scores.flatten().topk(10 * _CHECKED_BOXES).values[-1])
+            scores = candidates.scores.flatten()
+            lowest = float(scores.topk(min(10 * _CHECKED_BOXES, len(scores))).values[-1])
             settings = self.settings.model_copy(update={"min_score": lowest / 2})
             (expected,) = detections_of([candidates], self._model.card.classes, settings)
             best, (found,) = expected[:_CHECKED_BOXES], network(pixels[None], settings)
             # Of candidates whose scores tie, as a barely trained model's do, rounding picks one.
-            ties = np.isclose(best.scores[:, None], candidates.scores.flatten().numpy(), atol=0)
+            ties = np.isclose(best.scores[:, None], scores.numpy(), atol=0)
             # Such a model also gives boxes so thin that they overlap nothing.
             is_thin = (best.boxes[:, 2:] - best.boxes[:, :2]).min(axis=1) < 1
             best = best[(ties.sum(axis=1) == 1) & ~is_thin]

@@ -31,13 +31,16 @@ class Start(NamedTuple):
     weights: dict[str, Tensor]
     classes: tuple[str, ...] = ()
     scope: str = ""  # It must fill every key with this prefix.
+    settings: str = ""  # Of one of our models: those that say which network it is.
 
 
 def read_start(path: Path) -> Start:
     """`path` is one of our model folders, a YOLOX checkpoint, or a backbone's ImageNet weights."""
     if path.is_dir():
         model = ModelFolder(path)
-        return Start(path, _read_tensors(model.weights_file), model.card.classes)
+        named = model.card.recipe.model.model_dump(include={"kind", "size", "backbone", "box_head"})
+        settings = ", ".join(f"model.{key}={value}" for key, value in named.items())
+        return Start(path, _read_tensors(model.weights_file), model.card.classes, settings=settings)
     tensors = _read_tensors(path)
     if yolox.STEM in tensors:
         return Start(path, *yolox.adapt(tensors))

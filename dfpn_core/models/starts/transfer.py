@@ -55,6 +55,8 @@ def _with_known_classes(ours: Tensor, theirs: Tensor, rows: dict[int, int], clas
 
 
 def _misfit(start: Start, reason: str) -> UserError:
+    if start.settings:
+        reason = f"it has {start.settings}, and {reason}"
     return UserError(
         f"The start {start.path} does not fit this recipe's model: {reason}. Give weights of the "
         "same size, backbone and model.box_head with --set start=PATH, or train from scratch with "

@@ -50,6 +50,16 @@ def test_an_export_gives_pytorchs_boxes_at_any_size(call, request, scenes, tmp_p
     )
 
 
+def test_a_model_with_few_candidates_is_exported(dataset, tmp_path):
+    """As one of a single class has. Here, 3 classes of 20 regions."""
+    few = "model.test_proposals=20", "model.test_proposals_a_megapixel=0"
+    recipe = load_recipe("dmffpn-r18", [*TINY_DMFFPN, *few])
+    model = finish(tiny_job(dataset, tmp_path, recipe=recipe))
+    wanted = export.Exported(file=tmp_path / "few.onnx", nms=False, size=(128, 128))
+    _, scores = onnx.load(export.export_onnx(model, wanted)).graph.output
+    assert [side.dim_value for side in scores.type.tensor_type.shape.dim] == [20, 3]
+
+
 class _Untranslated(torch.nn.Module):
     def forward(self, x, y):
         grids = (torch.stack(torch.meshgrid(x, y, indexing=order)) for order in ("ij", "xy"))

@@ -113,6 +113,8 @@ def test_a_start_that_does_not_fit_is_refused(yolox_m, resnet18, model, tmp_path
     ]:
         with pytest.raises(UserError, match=r"does not fit.*start=null"):
             started(settings, ["car"], path)
+    with pytest.raises(UserError, match=r"it has model\.kind=dfpn, model\.size=p, "):
+        started(DfpnSpec(size="s"), ["car"], model.path)
 
 
 @pytest.mark.parametrize("content", [b"", b"<html>", {"a": torch.ones(1)}, [1], {"model": print}])
