@@ -5,6 +5,7 @@ import copy
 import functools
 import io
 import math
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable
 from itertools import product
@@ -52,6 +53,9 @@ class Orthomosaic:
         self._raster = raster = self._call(
             lambda: rasterio.open(source, driver="GTiff", opener=opener, OVERVIEW_LEVEL="NONE")
         )
+        # Left to the collector, it would be closed through an opener that is gone, and crash.
+        weakref.finalize(self, self._context.run, raster.close)
+        self._original: Orthomosaic | None = None
         self.grid = self._call(lambda: Grid.of(raster))
         self.width, self.height = int(raster.width), int(raster.height)
         self.bands, self.shape = rasters.bands_of(raster), (self.height, self.width, 3)
@@ -68,7 +72,7 @@ class Orthomosaic:
 
     def scaled(self, width: int, height: int) -> "Orthomosaic":
         scaled = copy.copy(self)
-        scaled.shape = height, width, 3
+        scaled.shape, scaled._original = (height, width, 3), self  # The file stays open with it.
         return scaled
 
     def overview(self) -> Pixels:

@@ -1,5 +1,8 @@
 import dataclasses
 import math
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -77,6 +80,32 @@ def test_windows_give_the_boxes_of_the_tiled_whole(model, mosaic, windowed, s3, 
     assert len(whole) > 20
     assert whole.to_json() == here.to_json() == there.to_json()
     assert np.abs(np.subtract(here.draw(), whole.draw(), dtype=int)).mean() < 1
+
+
+_READ_AND_FORGET = """
+import gc, sys
+from concurrent.futures import ThreadPoolExecutor
+from dfpn_core.geo.orthomosaic import Orthomosaic
+from dfpn_core.location import Location
+
+for _ in range(3):
+    with ThreadPoolExecutor(1) as pool:
+        scaled = pool.submit(Orthomosaic, Location(sys.argv[1])).result().scaled(400, 300)
+    gc.collect()
+    print(scaled[:300, :400].sum())
+"""
+
+
+@pytest.mark.slow
+def test_maps_in_s3_are_closed_without_a_crash(s3, tmp_path):
+    (remote := Location(f"{s3}/a.tif")).copy_from(write_geotiff(tmp_path / "a.tif", NOISE))
+    ended = subprocess.run(
+        [sys.executable, "-c", _READ_AND_FORGET, str(remote)],
+        env=os.environ | {"MALLOC_PERTURB_": "165"},  # Freed memory is overwritten.
+        capture_output=True,
+        text=True,
+    )
+    assert (ended.returncode, ended.stderr, ended.stdout) == (0, "", f"{NOISE.sum()}\n" * 3)
 
 
 @pytest.mark.slow
