@@ -2,6 +2,7 @@
 
 import os
 import uuid
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import settings
 import dfpn_components  # noqa: F401 - Turns telemetry off before a test imports MLflow.
 from dfpn_core.allocator import collect_rarely
 from dfpn_core.data.scenes import write_scenes
+from tests.network import is_root_on_loopback_only, private_network
 from tests.nodes import two_nodes
 from tests.servers import Minio, webhook_server
 
@@ -36,6 +38,19 @@ for variable in list(os.environ):
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 paths = str(Path(__file__).with_name("tests") / "startup"), os.environ.get("PYTHONPATH")
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_network():
+    """For each of pytest's processes, so that one's cluster is no network to the others.
+
+    While a cable has only its IPv6 address, glibc may ask a name server for `localhost`.
+    """
+    with ExitStack() as stack:
+        if is_root_on_loopback_only():
+            with suppress(pytest.skip.Exception):  # Not every container allows one.
+                stack.enter_context(private_network())
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import socket
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,10 @@ _CLONE_NEWNET = 0x40000000
 
 def ip(command):
     subprocess.run(["ip", *command.split()], check=True, capture_output=True)
+
+
+def is_root_on_loopback_only():
+    return os.geteuid() == 0 and [name for _, name in socket.if_nameindex()] == ["lo"]
 
 
 @contextmanager

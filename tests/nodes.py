@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.network import ip
+from tests.network import ip, is_root_on_loopback_only
 from tests.servers import BIN, Minio, Server, answers
 
 BRIDGE, HOST, HEAD, WORKER = "dfpn0", "10.231.0.1", "10.231.0.2", "10.231.0.3"
@@ -102,7 +102,7 @@ def _unwire():
 
 @contextmanager
 def two_nodes(hidden, head_cpus=1, worker_gpus=0, worker_is_late=False):
-    if os.geteuid() or [name for _, name in socket.if_nameindex()] != ["lo"]:
+    if not is_root_on_loopback_only():
         pytest.skip("needs root, in a network namespace of its own; .ci/run makes one")
     try:
         ip(f"link add {BRIDGE} up type bridge")
